@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build image dist unit test alerts compatibility e2e conformance traefik bench bench-gateway soak chaos fuzz demo demo-down generate verify lint
+.PHONY: help build image dist unit test alerts compatibility e2e drill conformance traefik bench bench-gateway soak chaos fuzz demo demo-down generate verify lint
 
 # RACE=1 turns the race detector on, in the tests and in the controller they run.
 RACE ?=
@@ -51,7 +51,11 @@ compatibility: ## Upgrade from each release, and compare its interfaces with tod
 
 e2e: ## Send real requests between clusters with real pods; needs Linux and root
 	@[ "$$(uname)" = Linux ] || { echo 'make e2e needs Linux: run it in a virtual machine' >&2; exit 1; }
-	cd test/e2e && go test -tags e2e -timeout=45m -parallel=8 $(TESTFLAGS)
+	cd test/e2e && go test -tags e2e -timeout=45m -parallel=8 -skip '^TestDrill$$' $(TESTFLAGS)
+
+drill: ## Send real requests through planned events and faults; needs Linux and root, and TESTFLAGS takes -seed and -rounds
+	@[ "$$(uname)" = Linux ] || { echo 'make drill needs Linux: run it in a virtual machine' >&2; exit 1; }
+	cd test/e2e && go test -tags e2e -timeout=0 -v -run '^TestDrill$$' $(TESTFLAGS)
 
 conformance: ## Run the Multi-Cluster Services API's conformance suite; needs Linux and root
 	@[ "$$(uname)" = Linux ] || { echo 'make conformance needs Linux: run it in a virtual machine' >&2; exit 1; }
@@ -75,8 +79,7 @@ chaos: ## Check the controller against a model, under random edits and faults
 	go run ./test/chaos $(TESTFLAGS)
 
 fuzz: ## Run each fuzz target for FUZZTIME
-	@grep -rHo --include='*_test.go' '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ target; do \
-	  go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) || exit; done
+	@hack/fuzz.sh -fuzztime $(FUZZTIME) $(TESTFLAGS)
 
 demo: ## Start three clusters on loopback and show Pilotfish at work; PEERS=1 runs it in all three, meshed
 	@go run ./test/playground up $(if $(filter 1,$(PEERS)),--peers)

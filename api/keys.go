@@ -24,6 +24,8 @@ const (
 	AnnotationFailoverOrder = Prefix + "failover-order"
 	// AnnotationMinReady is the number of ready endpoints at which Failover stops adding clusters.
 	AnnotationMinReady = Prefix + "min-ready"
+	// AnnotationWeights divides a Service's new connections among clusters, as in "home=90, east=10".
+	AnnotationWeights = Prefix + "weights"
 	// AnnotationExpose lets a Service be opened to Exposed links ("Auto", "LoadBalancer", "NodePort", "ClusterIP").
 	AnnotationExpose = Prefix + "expose"
 	// AnnotationHostnames says whether the pods of a headless Service are also named after their clusters ("Plain",
@@ -52,6 +54,11 @@ const (
 	// AnnotationMergedKeys lists the selector keys last sent by a tool, such as Helm, that merges on the client and
 	// leaves no record of what it sent. It lets the webhook notice that the tool has dropped a key.
 	AnnotationMergedKeys = Prefix + "merged-keys"
+	// AnnotationGateway, set to "true" by the controller, asks the webhook to add SelectorWeighted to the selector.
+	AnnotationGateway = Prefix + "gateway"
+	// SelectorWeighted is a selector key that no pod has. With it Kubernetes lists no pod for a weighted Service, and
+	// every connection goes to the gateway.
+	SelectorWeighted = Prefix + "weighted"
 )
 
 // Keys that Pilotfish sets on the objects it makes.
@@ -76,8 +83,11 @@ const (
 	LabelSourceClusterID = Prefix + "source-cluster-id"
 	// LabelViaGateway, set to "true", marks an imported slice whose endpoints lead through the gateway.
 	LabelViaGateway = Prefix + "via-gateway"
+	// LabelSelfImported, set to "true", marks a slice that a cluster's own Pilotfish imported for a Service that it has
+	// claimed, or for a ServiceImport. Other clusters need not watch it.
+	LabelSelfImported = Prefix + "self-imported"
 	// AnnotationSourceService is the namespace and name of the Service that a mirror, a derived Service, an
-	// exposure or a stand-in was made for.
+	// exposure, a stand-in or a companion was made for.
 	AnnotationSourceService = Prefix + "source-service"
 	// AnnotationExports records, as JSON, the exports that a ServiceImport is made from.
 	AnnotationExports = Prefix + "exports"
@@ -92,6 +102,8 @@ const (
 	// AnnotationDrained marks a slice whose source is drained. It lists the addresses that were made unready as a
 	// result.
 	AnnotationDrained = Prefix + "drained"
+	// AnnotationWeighed lists the addresses of a slice that were made unready because of the Service's weights.
+	AnnotationWeighed = Prefix + "weighed"
 	// AnnotationWithheldHostnames lists, as address=hostname pairs, the endpoints of a slice whose hostname belongs
 	// to another cluster's pod.
 	AnnotationWithheldHostnames = Prefix + "withheld-hostnames"
@@ -143,6 +155,8 @@ const (
 	// ConditionEndpointsSynced is true on a Service whose endpoints cross clusters as its settings and links ask,
 	// with none withheld.
 	ConditionEndpointsSynced = "EndpointsSynced"
+	// ConditionWeighted is true on a Service whose new connections are divided as its weights ask.
+	ConditionWeighted = "Weighted"
 	// ConditionExposed is true on a Service that is open to Exposed links.
 	ConditionExposed = "Exposed"
 	// ConditionMirrored is true on a link when every Service that it selects has a mirror.

@@ -1858,7 +1858,7 @@ webhooks:
           operator: NotIn
           values: ["kube-system","pilotfish-system"]
 
-  # This entry checks a merged Service's settings, and changes only one that was followed before.
+  # This entry checks a merged Service's settings, and changes only one that is weighted, or was followed before.
   - name: merge.pilotfish.dev
     failurePolicy: Ignore
     admissionReviewVersions: [v1]
@@ -1919,7 +1919,9 @@ webhooks:
         expression: |-
           [object, oldObject].exists(o, o != null && (
             o.metadata.?labels[?'pilotfish.dev/mode'].hasValue() ||
-            ['pilotfish.dev/selector', 'pilotfish.dev/added-annotations'].exists(k, o.metadata.?annotations[?k].hasValue())))
+            o.spec.?selector[?'pilotfish.dev/weighted'].hasValue() ||
+            ['pilotfish.dev/selector', 'pilotfish.dev/added-annotations', 'pilotfish.dev/gateway'].exists(k,
+              o.metadata.?annotations[?k].hasValue())))
 
   # This entry restores a Service where the mode is off, which no label on the Service overrides.
   - name: off.pilotfish.dev
@@ -1955,7 +1957,9 @@ webhooks:
         expression: |-
           [object, oldObject].exists(o, o != null && (
             o.metadata.?labels[?'pilotfish.dev/mode'].hasValue() ||
-            ['pilotfish.dev/selector', 'pilotfish.dev/added-annotations'].exists(k, o.metadata.?annotations[?k].hasValue())))
+            o.spec.?selector[?'pilotfish.dev/weighted'].hasValue() ||
+            ['pilotfish.dev/selector', 'pilotfish.dev/added-annotations', 'pilotfish.dev/gateway'].exists(k,
+              o.metadata.?annotations[?k].hasValue())))
 
   # Any other value of the label is a typing mistake. Each Service then stays in its present mode.
   - name: unknown-mode.pilotfish.dev
@@ -2002,7 +2006,9 @@ webhooks:
         expression: |-
           [object, oldObject].exists(o, o != null && (
             o.metadata.?labels[?'pilotfish.dev/mode'].hasValue() ||
-            ['pilotfish.dev/selector', 'pilotfish.dev/added-annotations'].exists(k, o.metadata.?annotations[?k].hasValue())))
+            o.spec.?selector[?'pilotfish.dev/weighted'].hasValue() ||
+            ['pilotfish.dev/selector', 'pilotfish.dev/added-annotations', 'pilotfish.dev/gateway'].exists(k,
+              o.metadata.?annotations[?k].hasValue())))
 
   # This entry warns of keys that have no effect, and refuses an invalid setting. It excludes neither
   # kube-system nor our own namespace, because a cluster is drained by an annotation on those.
@@ -2146,7 +2152,7 @@ spec:
         object.metadata.?annotations[?'multicluster.admiralty.io/original-selector'].orValue('').split(',')
     - name: added
       expression: |-
-        object.spec.selector.filter(k, !k.startsWith('multicluster.admiralty.io/') && !(
+        object.spec.selector.filter(k, !k.startsWith('multicluster.admiralty.io/') && k != 'pilotfish.dev/weighted' && !(
           oldObject != null && k in oldObject.spec.?selector.orValue({}) &&
           oldObject.metadata.?annotations[?'multicluster.admiralty.io/original-selector'].hasValue()))
     - name: stray

@@ -30,6 +30,7 @@ import (
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/cache"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/dns"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/pool"
+	"pilotfish.dev/pilotfish/reconcile/internal/runtime/splits"
 	"pilotfish.dev/pilotfish/reconcile/internal/status"
 )
 
@@ -43,7 +44,7 @@ type controllers struct {
 
 // run builds every controller for a new term of leadership, and runs them until ctx ends.
 func (c controllers) run(ctx context.Context, home *cache.Home) {
-	reporter := status.Reporter{Home: home, Events: c.events}
+	reporter := status.Reporter{Home: home, Events: c.events, Links: &status.Links{}}
 	reporter.Unreadable(ctx)
 	book := addresses.NewBook()
 	if err := book.Load(ctx, c.configMaps); err != nil {
@@ -56,18 +57,19 @@ func (c controllers) run(ctx context.Context, home *cache.Home) {
 	})
 	exchanger := &apply.Exchanger{Resolver: dns.New(c.Nameserver)}
 
+	requests := &splits.Requests{}
 	all := []func(context.Context){
 		links.Run,
 		(&remotecluster.Controller{Home: home, Pool: links, Reporter: reporter}).Run,
 		func(ctx context.Context) { book.Save(ctx, c.configMaps) },
 		(&metrics.State{Home: home, Pool: links}).Run,
 		(&follow.Controller{
-			Home: home, Pool: links, Reporter: reporter, Exchanger: exchanger, Addresses: book, Namespace: c.Namespace,
+			Home: home, Pool: links, Reporter: reporter, Exchanger: exchanger, Addresses: book, Splits: requests, Namespace: c.Namespace,
 			Reroute: reroute.Policy{Annotations: c.ServiceAnnotations, Mergers: c.MergingManagers},
 		}).Run,
 		(&exposure.Controller{Home: home, Pool: links, Reporter: reporter}).Run,
 		(&mirror.Controller{Home: home, Pool: links, Reporter: reporter, Exchanger: exchanger, Addresses: book}).Run,
-		(&tunnel.Controller{Home: home, Pool: links, Reporter: reporter, Namespace: c.Namespace, Options: c.gateway()}).Run,
+		(&tunnel.Controller{Home: home, Pool: links, Reporter: reporter, Splits: requests, Namespace: c.Namespace, Options: c.gateway()}).Run,
 		(&healthcheck.Controller{Pool: links, Resolver: exchanger.Resolver}).Run,
 		(&workload.Controller{Home: home, Reporter: reporter, Policy: workloadplan.Policy{External: c.ExternalCIDRs}}).Run,
 		(&serviceset.Controller{Home: home, Reporter: reporter, Policy: policy}).Run,

@@ -4,9 +4,10 @@ import (
 	"encoding/json"
 	"slices"
 
-	"gomodules.xyz/jsonpatch/v2"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 
 	"pilotfish.dev/pilotfish/internal/plan/reroute"
 )
@@ -17,19 +18,14 @@ import (
 // Before admission reroutes it, the author's selector looks like a change, so the API server has already renewed
 // the client's timestamp in managedFields. The server ignores a change of timestamps alone. But the entries are
 // sorted by time, and a new order does count as a change.
-func keepManagedFields(write reroute.Write, stored reroute.Stored, body []byte) []jsonpatch.Operation {
-	if write.Old == nil || len(write.Old.ManagedFields) == 0 || !sameOwners(write.Old.ManagedFields, write.New.ManagedFields) {
+func keepManagedFields(write reroute.Write, stored reroute.Stored, body []byte) []operation {
+	if write.Old == nil || len(write.Old.ManagedFields) == 0 || !stored.Describes(write.Old) {
 		return nil
 	}
-	result := *write.New
-	result.Spec.Selector, result.Annotations = stored.Selector, stored.Annotations
-	result.ManagedFields, result.Generation = write.Old.ManagedFields, write.Old.Generation // See markSeen.
-	if !equality.Semantic.DeepEqual(&result, write.Old) {
-		return nil
-	}
-	// Take the entries from the raw request, which keeps any fields that our Go types lack.
+	// The write has only part of the sent Service. The stored entries are taken raw, to keep any fields that our Go types lack.
 	var review struct {
 		Request struct {
+			Object    corev1.Service `json:"object"`
 			OldObject struct {
 				Metadata struct {
 					ManagedFields json.RawMessage `json:"managedFields"`
@@ -37,10 +33,16 @@ func keepManagedFields(write reroute.Write, stored reroute.Stored, body []byte) 
 			} `json:"oldObject"`
 		} `json:"request"`
 	}
-	if json.Unmarshal(body, &review) != nil {
+	result := &review.Request.Object
+	if utiljson.Unmarshal(body, &review) != nil || !sameOwners(write.Old.ManagedFields, result.ManagedFields) {
 		return nil
 	}
-	return []jsonpatch.Operation{jsonpatch.NewOperation("add", "/metadata/managedFields", review.Request.OldObject.Metadata.ManagedFields)}
+	result.Spec.Selector, result.Annotations = stored.Selector, stored.Annotations
+	result.ManagedFields, result.Generation = write.Old.ManagedFields, write.Old.Generation // See markSeen.
+	if !equality.Semantic.DeepEqual(result, write.Old) {
+		return nil
+	}
+	return []operation{set("/metadata/managedFields", review.Request.OldObject.Metadata.ManagedFields)}
 }
 
 // sameOwners compares managedFields, apart from their times and order.

@@ -20,6 +20,7 @@ func TestARepeatedApplyLeavesTheStoredObject(t *testing.T) {
 	for _, tc := range []struct{ name, change, arrives, want string }{
 		{"nothing changes", `{}`, status + "," + laterApply, firstApply + "," + status},
 		{"another field changes", `{"spec":{"type":"NodePort"}}`, status + "," + laterApply, status + "," + laterApply},
+		{"a field that no decision reads changes", `{"spec":{"sessionAffinity":"ClientIP"}}`, status + "," + laterApply, status + "," + laterApply},
 		{"the owner changes", `{}`, status + "," + newManager, status + "," + newManager},
 	} {
 		changed := merged(t, stored, tc.change)

@@ -2,77 +2,85 @@ package webhook
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"sync"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
 
-// maxBodyBytes has room for two objects of the largest size that an API server accepts.
-const maxBodyBytes = 7 << 20
+const (
+	// maxBodyBytes has room for two objects of the largest size that an API server accepts.
+	maxBodyBytes = 7 << 20
+	// maxKeptBytes bounds the buffers that are used again, so that one huge request does not hold on to its memory.
+	maxKeptBytes = 64 << 10
+)
+
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 type admitted interface {
-	corev1.Service | corev1.Namespace
+	sentService | corev1.Service | corev1.Namespace
 }
 
 // request is the part of an AdmissionRequest that the handlers read. It is decoded in one pass, objects included.
 // controller-runtime's handler needs three passes, which would be most of the time that admission takes.
-type request[T admitted] struct {
+//
+// T is the type of the object that is being written, and Old that of the stored one.
+type request[T, Old admitted] struct {
 	UID       types.UID             `json:"uid"`
 	Operation admissionv1.Operation `json:"operation"`
 	Object    *T                    `json:"object"`
 	// OldObject is nil at creation.
-	OldObject *T `json:"oldObject"`
+	OldObject *Old `json:"oldObject"`
 	Options   struct {
 		FieldManager string `json:"fieldManager"`
 	} `json:"options"`
 
-	// body is the whole review, with any fields that our types lack.
+	// body is the whole review, with any fields that our types lack. It is valid until the handler returns.
 	body []byte
 }
 
 // handler serves AdmissionReviews of one kind of object.
-type handler[T admitted] func(*request[T]) admission.Response
+type handler[T, Old admitted] func(*request[T, Old]) response
 
-func (admit handler[T]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var response admission.Response
-	req, err := readRequest[T](w, r)
+func (admit handler[T, Old]) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	body, _ := buffers.Get().(*bytes.Buffer)
+	defer func() {
+		if body.Cap() <= maxKeptBytes {
+			body.Reset()
+			buffers.Put(body)
+		}
+	}()
+
+	var answer response
+	req, err := readRequest[T, Old](body, http.MaxBytesReader(w, r.Body, maxBodyBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		response = admission.Errored(http.StatusRequestEntityTooLarge,
-			fmt.Errorf("the request is over the limit of %d bytes; make the object smaller", maxBodyBytes))
+		answer.refusal = &metav1.Status{
+			Code:    http.StatusRequestEntityTooLarge,
+			Message: fmt.Sprintf("the request is over the limit of %d bytes; make the object smaller", maxBodyBytes),
+		}
 	} else if err != nil {
-		response = admission.Errored(http.StatusBadRequest, err)
+		answer.refusal = &metav1.Status{Code: http.StatusBadRequest, Message: err.Error()}
 	} else {
-		response = admit(req)
+		answer = admit(req)
 	}
-	if err := response.Complete(admission.Request{AdmissionRequest: admissionv1.AdmissionRequest{UID: req.UID}}); err != nil {
-		http.Error(w, err.Error(), http.StatusInternalServerError)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	// This fails only if the API server has stopped waiting.
-	_ = json.NewEncoder(w).Encode(admissionv1.AdmissionReview{
-		TypeMeta: metav1.TypeMeta{APIVersion: admissionv1.SchemeGroupVersion.String(), Kind: "AdmissionReview"},
-		Response: &response.AdmissionResponse,
-	})
+	writeResponse(w, req.UID, answer)
 }
 
-// readRequest decodes an AdmissionReview. Even with an error it returns what it could read, because the response
-// should carry the request's UID.
-func readRequest[T admitted](w http.ResponseWriter, r *http.Request) (*request[T], error) {
+// readRequest reads an AdmissionReview into body, and decodes it. Even with an error it returns what it could read,
+// because the response should carry the request's UID.
+func readRequest[T, Old admitted](body *bytes.Buffer, from io.Reader) (*request[T, Old], error) {
 	var review struct {
-		Request request[T] `json:"request"`
+		Request request[T, Old] `json:"request"`
 	}
 	req := &review.Request
-	body := bytes.NewBuffer(make([]byte, 0, 4096))
-	if _, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxBodyBytes)); err != nil {
+	if _, err := body.ReadFrom(from); err != nil {
 		return req, err
 	}
 	if err := utiljson.Unmarshal(body.Bytes(), &review); err != nil {

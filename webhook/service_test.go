@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"maps"
 	"net/http"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -16,6 +18,7 @@ import (
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/admiralty"
+	"pilotfish.dev/pilotfish/internal/kube/settings"
 	"pilotfish.dev/pilotfish/internal/plan/reroute"
 )
 
@@ -125,7 +128,7 @@ func TestTheFieldManagerTellsAnUpgradeFromAPatch(t *testing.T) {
 	}
 }
 
-// FuzzAdmission creates a Service, edits it, and opts it out.
+// FuzzAdmission creates a Service, edits it, and opts it out. The edit must mean the same if the Service is weighted.
 func FuzzAdmission(f *testing.F) {
 	f.Add("app=web,tier=db", "", "app=new", "note", "~/", false)
 	f.Add("app=web,tier=db", "^tier=", "", admiralty.AnnotationNoPrefix, "^app=", true)
@@ -137,6 +140,8 @@ func FuzzAdmission(f *testing.F) {
 	f.Add("app=web", "", "tier=db", api.AnnotationHostnames, " qualified", true)
 	f.Add("app=web", "", "tier=db", api.AnnotationDeletionPolicy, "Retain", false)
 	f.Add("app=web", "", "tier=db", api.AnnotationDrain, "True\r\n", true)
+	f.Add("app=web", "", api.SelectorWeighted+"=false", api.AnnotationGateway, "false", false)
+	f.Add("app=web,tier=db", "^tier=", "app=new", api.AnnotationWeights, "Home=90%, east=10%,", true)
 	f.Fuzz(func(t *testing.T, first, exempt, patched, key, value string, helm bool) {
 		// accept checks that a second call, which the API server may make, changes
 		// nothing that matters, and that the controller will find nothing to do.
@@ -144,13 +149,14 @@ func FuzzAdmission(f *testing.F) {
 			if helm {
 				byHelm(request)
 			}
-			if response := ask(t, path, request); !response.Allowed {
+			response := ask(t, path, request)
+			if !response.Allowed {
 				if response.Result.Code != http.StatusForbidden {
 					t.Fatalf("no verdict: %v", response.Result)
 				}
 				return nil
 			}
-			stored := admit(t, path, request)
+			stored := patchedBy(t, response, request.Object.Raw)
 			request.Object.Raw = stored
 			once, twice := decode[corev1.Service](t, stored), decode[corev1.Service](t, admit(t, path, request))
 			if len(once.Spec.Selector) == 0 || !maps.Equal(once.Spec.Selector, twice.Spec.Selector) {
@@ -165,7 +171,7 @@ func FuzzAdmission(f *testing.F) {
 		svc := decode[corev1.Service](t, web)
 		author, err := labels.ConvertSelectorToLabelsMap(first)
 		added, addedErr := labels.ConvertSelectorToLabelsMap(patched)
-		if err != nil || addedErr != nil || len(author) == 0 {
+		if err != nil || addedErr != nil || len(settings.Unweighted(author)) == 0 {
 			return
 		}
 		svc.Spec.Selector, svc.Annotations = author, map[string]string{admiralty.AnnotationNoPrefix: exempt}
@@ -182,6 +188,14 @@ func FuzzAdmission(f *testing.F) {
 			return
 		}
 
+		metav1.SetMetaDataAnnotation(&svc.ObjectMeta, api.AnnotationGateway, "true")
+		svc.Spec.Selector[api.SelectorWeighted] = "true"
+		atGateway := accept(reroutePath, update(weighted(t, reroutePath, created), encode(t, svc)))
+		got, plain := decode[corev1.Service](t, atGateway).Spec.Selector, decode[corev1.Service](t, edited).Spec.Selector
+		if !maps.Equal(settings.Unweighted(got), plain) {
+			t.Fatalf("the edit gives selector %v at the gateway, and %v without weights", got, plain)
+		}
+
 		want := reroute.AuthorSelector(decode[corev1.Service](t, edited))
 		if got := decode[corev1.Service](t, admit(t, optOutPath, update(edited, edited))).Spec.Selector; !maps.Equal(got, want) {
 			t.Fatalf("opting out leaves selector %v, want %v", got, want)
@@ -189,36 +203,32 @@ func FuzzAdmission(f *testing.F) {
 	})
 }
 
-// asSent gives a request what a real one has beside its object: the kind, the user and the options.
-func asSent(request *admissionv1.AdmissionRequest) *admissionv1.AdmissionRequest {
-	request.Kind, request.Resource = metav1.GroupVersionKind{Version: "v1", Kind: "Service"}, metav1.GroupVersionResource{Version: "v1", Resource: "services"}
-	request.RequestKind, request.RequestResource, request.Namespace, request.Name = &request.Kind, &request.Resource, "shop", "web"
-	request.UserInfo.Username, request.UserInfo.Groups = "kubernetes-admin", []string{"kubeadm:cluster-admins", "system:authenticated"}
-	request.Options.Raw = []byte(`{"kind":"CreateOptions","apiVersion":"meta.k8s.io/v1","fieldManager":"kubectl-create","fieldValidation":"Strict"}`)
-	return request
+// sample returns a review with the defaults and managedFields that an API server sends. test/bench times the same ones.
+func sample(tb testing.TB, name string) []byte {
+	tb.Helper()
+	body, err := os.ReadFile(filepath.Join("testdata", name+".json"))
+	if err != nil {
+		tb.Fatal(err)
+	}
+	return body
 }
 
-// BenchmarkAdmission measures a whole review, from its JSON to the answer's. The Service has
-// the defaults and managedFields that an API server gives it before admission.
+func TestTheTimedReviewsCreateAServiceAndChangeItsSelector(t *testing.T) {
+	create, change := decode[admissionv1.AdmissionReview](t, sample(t, "create")), decode[admissionv1.AdmissionReview](t, sample(t, "update"))
+	if stored := admit(t, reroutePath, create.Request); !jsonpatch.Equal(stored, change.Request.OldObject.Raw) {
+		t.Errorf("the creation stores\n%s\nbut the update starts from\n%s", stored, change.Request.OldObject.Raw)
+	}
+	want := map[string]string{admiralty.Prefix + "app": "new"}
+	if got := decode[corev1.Service](t, admit(t, reroutePath, change.Request)).Spec.Selector; !maps.Equal(got, want) {
+		t.Errorf("the update stores selector %v, want %v", got, want)
+	}
+}
+
+// BenchmarkAdmission is for profiling a whole review, from its JSON to the answer's.
 func BenchmarkAdmission(b *testing.B) {
-	defaulted := merged(b, web, `{"metadata":{"managedFields":[{"manager":"kubectl-create","operation":"Update","apiVersion":"v1",
-		"time":"2030-01-01T00:00:00Z","fieldsType":"FieldsV1","fieldsV1":{"f:metadata":{"f:labels":{".":{},"f:app":{}}},"f:spec":{
-		"f:internalTrafficPolicy":{},"f:ports":{".":{},"k:{\"port\":80,\"protocol\":\"TCP\"}":{".":{},"f:name":{},"f:port":{},
-		"f:protocol":{},"f:targetPort":{}}},"f:selector":{},"f:sessionAffinity":{},"f:type":{}}}}]},
-		"spec":{"sessionAffinity":"None","internalTrafficPolicy":"Cluster"},"status":{"loadBalancer":{}}}`)
-	stored := admit(b, reroutePath, creation(defaulted))
-	for _, bc := range []struct {
-		name    string
-		request *admissionv1.AdmissionRequest
-	}{
-		{"create", asSent(creation(defaulted))},
-		{"update", asSent(update(stored, merged(b, stored, `{"spec":{"selector":{"app":"new"}}}`)))},
-	} {
-		b.Run(bc.name, func(b *testing.B) {
-			if ask(b, reroutePath, bc.request).Patch == nil {
-				b.Fatal("the request draws no patch")
-			}
-			body := review(b, bc.request)
+	for _, name := range []string{"create", "update"} {
+		b.Run(name, func(b *testing.B) {
+			body := sample(b, name)
 			b.ReportAllocs()
 			for b.Loop() {
 				post(b, reroutePath, body)

@@ -10,7 +10,6 @@ package webhook
 import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
-	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"pilotfish.dev/pilotfish/internal/kube/settings"
 	"pilotfish.dev/pilotfish/internal/plan/reroute"
@@ -38,11 +37,11 @@ func Register(server webhook.Server, options Options) {
 		"/services/opt-out":      settings.Off,
 		"/services/unknown-mode": settings.Unknown,
 	} {
-		server.Register(path, handler[corev1.Service](func(req *request[corev1.Service]) admission.Response {
+		server.Register(path, handler[sentService, corev1.Service](func(req *serviceRequest) response {
 			return admitService(req, mode, policy)
 		}))
 	}
-	server.Register("/namespaces", handler[corev1.Namespace](func(req *request[corev1.Namespace]) admission.Response {
+	server.Register("/namespaces", handler[corev1.Namespace, corev1.Namespace](func(req *namespaceRequest) response {
 		return admitNamespace(req.OldObject, req.Object, options.Namespace)
 	}))
 }

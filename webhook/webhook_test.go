@@ -15,6 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/webhook"
+
+	"pilotfish.dev/pilotfish/api"
 )
 
 const (
@@ -77,7 +79,10 @@ func review(tb testing.TB, request *admissionv1.AdmissionRequest) []byte {
 
 func post(tb testing.TB, path string, body []byte) []byte {
 	tb.Helper()
-	request := httptest.NewRequestWithContext(tb.Context(), http.MethodPost, path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(tb.Context(), http.MethodPost, path, bytes.NewReader(body))
+	if err != nil {
+		tb.Fatal(err)
+	}
 	request.Header.Set("Content-Type", "application/json")
 	recorder := httptest.NewRecorder()
 	handlers.ServeHTTP(recorder, request)
@@ -96,16 +101,21 @@ func admit(tb testing.TB, path string, request *admissionv1.AdmissionRequest) []
 	if !response.Allowed {
 		tb.Fatalf("refused: %s", response.Result.Message)
 	}
+	return patchedBy(tb, response, request.Object.Raw)
+}
+
+func patchedBy(tb testing.TB, response *admissionv1.AdmissionResponse, object []byte) []byte {
+	tb.Helper()
 	if response.Patch == nil {
-		return request.Object.Raw
+		return object
 	}
 	patch, err := jsonpatch.DecodePatch(response.Patch)
 	if err != nil {
 		tb.Fatal(err)
 	}
-	patched, err := patch.Apply(request.Object.Raw)
+	patched, err := patch.Apply(object)
 	if err != nil {
-		tb.Fatalf("applying %s to %s: %v", response.Patch, request.Object.Raw, err)
+		tb.Fatalf("applying %s to %s: %v", response.Patch, object, err)
 	}
 	return patched
 }
@@ -118,6 +128,29 @@ func merged(tb testing.TB, object []byte, patch string) []byte {
 		tb.Fatal(err)
 	}
 	return result
+}
+
+func TestEveryAnswerIsOneThatAnAPIServerAccepts(t *testing.T) {
+	for name, tc := range map[string]struct {
+		path             string
+		object           []byte
+		allowed, patched bool
+	}{
+		"patched":   {reroutePath, web, true, true},
+		"unchanged": {optOutPath, web, true, false},
+		"refused":   {followPath, annotated(t, web, api.AnnotationTraffic, "nearest"), false, false},
+		"malformed": {followPath, nil, false, false},
+	} {
+		request := creation(tc.object)
+		answer := decode[admissionv1.AdmissionReview](t, post(t, tc.path, review(t, request)))
+		if answer.GroupVersionKind() != admissionv1.SchemeGroupVersion.WithKind("AdmissionReview") || answer.Response.UID != request.UID {
+			t.Errorf("%s: the answer is a %v for request %q", name, answer.GroupVersionKind(), answer.Response.UID)
+		}
+		got := answer.Response
+		if got.Allowed != tc.allowed || (got.Patch != nil) != tc.patched || (got.PatchType != nil) != tc.patched {
+			t.Errorf("%s: got %v", name, got)
+		}
+	}
 }
 
 func TestMalformedRequestsAreBadRequests(t *testing.T) {

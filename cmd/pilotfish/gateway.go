@@ -93,6 +93,7 @@ func (o *gatewayOptions) check() error {
 func runGateway(ctx context.Context, o gatewayOptions) error {
 	logger := o.begin("pod", o.Pod)
 	ctx = log.IntoContext(ctx, logger)
+	go returnMemory(ctx)
 	config, err := loadConfig(o.kubeconfig)
 	if err != nil {
 		return err

@@ -33,6 +33,7 @@ func run(ctx context.Context, o options) error {
 		return err
 	}
 	o.begin("clusterName", o.reconcile.ClusterName)
+	go returnMemory(ctx)
 
 	secret := types.NamespacedName{Namespace: o.reconcile.Namespace, Name: o.certificateSecret}
 	serving := certs.NewServing(secret)

@@ -1,13 +1,19 @@
 package gateway
 
 import (
+	"net/netip"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"pilotfish.dev/pilotfish/internal/gateway/proxy"
+	"pilotfish.dev/pilotfish/internal/kube/pods"
+	"pilotfish.dev/pilotfish/internal/plan/reroute"
 	"pilotfish.dev/pilotfish/internal/plan/tunnel"
 	"pilotfish.dev/pilotfish/internal/plan/workload"
 )
@@ -19,6 +25,10 @@ import (
 type directory struct {
 	cluster   *cluster
 	workloads workload.Policy
+	// host is the address at which this replica listens, if it has been given one.
+	host netip.Addr
+	// replicas has the addresses of the gateway's pods.
+	replicas atomic.Pointer[sets.Set[netip.Addr]]
 
 	mu sync.Mutex
 	// namespaces has the ports that have been looked up since each namespace last changed.
@@ -56,6 +66,26 @@ func (d *directory) Lookup(target tunnel.Target, service types.UID) (proxy.Desti
 	return port.by[hostname], true
 }
 
+// IsGateway implements proxy.Backends.
+func (d *directory) IsGateway(address netip.Addr) bool {
+	replicas := d.replicas.Load()
+	return address == d.host || replicas != nil && replicas.Has(address)
+}
+
+// noteReplicas reads the addresses of the gateway's pods again.
+func (d *directory) noteReplicas() {
+	d.mu.Lock() // Several watches call this, and an older reading must not be stored last.
+	defer d.mu.Unlock()
+	ofGateway := slices.DeleteFunc(d.cluster.pods.in(d.cluster.namespace), func(pod *pods.Pod) bool {
+		return !reroute.Matches(tunnel.PodLabels(), pod.Labels)
+	})
+	addresses := sets.New[netip.Addr]()
+	for _, replica := range tunnel.ReplicasOf(ofGateway, nil) {
+		addresses.Insert(replica.Addresses...)
+	}
+	d.replicas.Store(&addresses)
+}
+
 func (d *directory) knownIn(namespace string) *knownPorts {
 	d.mu.Lock()
 	defer d.mu.Unlock()
@@ -83,13 +113,16 @@ func (d *directory) find(target tunnel.Target) *portBackends {
 	if svc == nil {
 		return nil
 	}
-	members, found := tunnel.Backends(svc, target, d.cluster.pods.in(svc.Namespace), d.cluster.workloads.in(svc.Namespace), d.workloads)
+	members, standing, found := tunnel.Backends(svc, target, d.cluster.pods.in(svc.Namespace), d.cluster.workloads.in(svc.Namespace), d.workloads)
 	if !found {
 		return nil
 	}
 	port := &portBackends{service: svc.UID, by: map[string]proxy.Destinations{}}
 	for hostname, addresses := range members {
-		port.by[hostname] = proxy.Destinations{Addresses: addresses, Sticky: svc.Spec.SessionAffinity == corev1.ServiceAffinityClientIP}
+		port.by[hostname] = proxy.Destinations{
+			Addresses: addresses, Port: proxy.CommonPort(addresses), Standing: standing,
+			Sticky: svc.Spec.SessionAffinity == corev1.ServiceAffinityClientIP,
+		}
 	}
 	return port
 }

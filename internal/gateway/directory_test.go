@@ -1,10 +1,14 @@
 package gateway
 
 import (
+	"errors"
+	"net/netip"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/plan/tunnel"
 )
 
@@ -50,4 +54,40 @@ func TestDirectoryFollowsEachKindOfChange(t *testing.T) {
 	must(t, g.cluster.services.Update(newService("second")))
 	assertLookup(t, g, web, "first", "unknown")
 	assertLookup(t, g, web, "second", "[198.51.100.5:8080]")
+}
+
+func TestDirectoryFindsAWeightedServicesBackends(t *testing.T) {
+	g := newGateway(t, "")
+	fill(t, g)
+	weighted := newService("first")
+	weighted.Spec.Selector[api.SelectorWeighted] = "true"
+	must(t, g.cluster.services.Update(weighted))
+	assertLookup(t, g, web, "first", allBackends)
+
+	stopping := newPod("shop", "web-0", "198.51.100.1")
+	stopping.DeletionTimestamp = new(metav1.Now())
+	must(t, g.cluster.pods.Replace([]any{stopping}, "2"))
+	if found, _ := g.backends.Lookup(web, "first"); found.Standing != tunnel.Live {
+		t.Errorf("with a ready workload, got %+v", found)
+	}
+	must(t, g.cluster.workloads.Replace(nil, "2"))
+	assertLookup(t, g, web, "first", "[198.51.100.1:8080]")
+	if found, _ := g.backends.Lookup(web, "first"); found.Standing != tunnel.Leaving {
+		t.Errorf("with only a stopping pod, got %+v", found)
+	}
+}
+
+func TestDirectoryKnowsTheGatewaysReplicas(t *testing.T) {
+	g := newGateway(t, "")
+	fill(t, g)
+	replica, lookalike := newPod(g.options.Namespace, "gateway-1", "198.51.100.10"), newPod("shop", "gateway", "198.51.100.11")
+	replica.Labels, lookalike.Labels = tunnel.PodLabels(), tunnel.PodLabels()
+	must(t, errors.Join(g.cluster.pods.Add(replica), g.cluster.pods.Add(lookalike)))
+	isGateway := func(pod *corev1.Pod) bool { return g.backends.IsGateway(netip.MustParseAddr(pod.Status.PodIPs[0].IP)) }
+	if !isGateway(replica) || isGateway(lookalike) {
+		t.Errorf("the replicas are %v", g.backends.replicas.Load())
+	}
+	if must(t, g.cluster.pods.Delete(replica)); isGateway(replica) {
+		t.Error("a deleted replica's address still counts, and may be a backend's next")
+	}
 }

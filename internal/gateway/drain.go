@@ -18,7 +18,7 @@ import (
 
 const (
 	listedInterval = time.Second
-	// proxyLag is how long the nodes' proxies get to follow a change of the slices.
+	// proxyLag is the least time that the nodes' proxies get to follow a change of the slices.
 	proxyLag = 3 * time.Second
 	// listedPage is how many slices are read at a time.
 	listedPage = 500
@@ -34,7 +34,15 @@ func (g *Gateway) awaitUnlisted(ctx context.Context) {
 	for pod != nil && g.isListed(ctx, pod) && sleep(ctx, listedInterval) {
 		continue
 	}
-	sleep(ctx, proxyLag)
+	awaitQuiet(ctx, g.proxy.Arrivals)
+}
+
+// awaitQuiet returns once a count of arrivals has stood still for proxyLag, or when ctx ends. A busy node's proxy can lag
+// for longer than that, and the connections that it still sends here are the only sign of it.
+func awaitQuiet(ctx context.Context, arrivals func() uint64) {
+	for seen := arrivals(); sleep(ctx, proxyLag) && arrivals() != seen; {
+		seen = arrivals()
+	}
 }
 
 // sleep waits for a time, and reports whether ctx outlasted it.

@@ -11,7 +11,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"net/netip"
 	"sync/atomic"
 	"time"
@@ -103,13 +102,14 @@ func New(config *rest.Config, registry prometheus.Registerer, options Options) (
 	if g.cluster, err = newCluster(config, options); err != nil {
 		return nil, err
 	}
-	g.backends = &directory{cluster: g.cluster, workloads: workload.Policy{External: options.ExternalCIDRs}}
+	g.backends = &directory{cluster: g.cluster, workloads: workload.Policy{External: options.ExternalCIDRs}, host: options.Address.Addr()}
 	g.reporter = &reporter{cluster: g.cluster, pod: options.Pod, isDeleted: g.isDeleted, changed: make(chan struct{}, 1)}
 	g.cluster.onConfig, g.cluster.onReports = g.wake, g.reporter.wake
 	g.cluster.onBackends = func(namespace string) {
 		g.backends.forget(namespace)
 		if namespace == options.Namespace || namespace == metav1.NamespaceAll {
 			g.notePod()
+			g.backends.noteReplicas()
 		}
 		g.unsaved.Store(true)
 	}
@@ -177,7 +177,7 @@ func (g *Gateway) Run(stop context.Context) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
 	defer cancel()
 	logger := log.FromContext(ctx)
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(g.options.Address))
+	listener, err := proxy.Listen(ctx, g.options.Address)
 	if err != nil {
 		return fmt.Errorf("opening the gateway's port: %w", err)
 	}
@@ -244,7 +244,9 @@ func (g *Gateway) apply(ctx context.Context, now time.Time) {
 		g.configured, g.unbound = now, g.proxy.Configure(table, &id.Certificate)
 	}
 	paths, complete := g.proxy.Paths()
-	g.reporter.set(tunnel.Report{Generation: table.Generation, Certificate: id.Serial(), Paths: paths, Unbound: g.unbound}, complete)
+	g.reporter.set(tunnel.Report{
+		Generation: table.Generation, Certificate: id.Serial(), Paths: paths, Unbound: g.unbound, Failing: g.proxy.Failing(),
+	}, complete)
 }
 
 // readTable reports whether there is a new table. One that is missing or damaged leaves the last in effect.
@@ -262,7 +264,8 @@ func (g *Gateway) readTable(ctx context.Context) bool {
 		return false
 	}
 	g.table.Store(&table)
-	log.FromContext(ctx).Info("Loaded the table", "peers", len(table.Peers), "ports", len(table.Listeners), "services", len(table.Grants))
+	log.FromContext(ctx).Info("Loaded the table", "peers", len(table.Peers), "ports", len(table.Listeners), "services", len(table.Grants),
+		"weighted", len(table.Splits))
 	return true
 }
 

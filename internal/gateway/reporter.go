@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
@@ -19,6 +20,9 @@ import (
 const (
 	requestTimeout = 5 * time.Second
 	reportRetry    = time.Second
+	// After reportBurst writes in a row, a replica writes once in each reportPause. Each write then has all the verdicts
+	// that came meanwhile, as when many paths fail or return together.
+	reportBurst, reportPause = 4, 250 * time.Millisecond
 )
 
 // reporter keeps this replica's entry in the ConfigMap of reports. It has a goroutine of its own, so that an API server
@@ -56,6 +60,7 @@ func (r *reporter) run(ctx context.Context) {
 	var (
 		retry     <-chan time.Time
 		complaint string
+		writes    = rate.NewLimiter(rate.Every(reportPause), reportBurst)
 	)
 	for {
 		select {
@@ -63,6 +68,9 @@ func (r *reporter) run(ctx context.Context) {
 			return
 		case <-r.changed:
 		case <-retry:
+		}
+		if wanted := r.wanted.Load(); wanted != nil && !r.isStored(wanted.encoded) && writes.Wait(ctx) != nil {
+			return
 		}
 		wanted := r.wanted.Load()
 		if wanted == nil || r.isDeleted() {
@@ -89,8 +97,13 @@ func isRefusal(err error) bool {
 	return answered && answer.Status().Code < http.StatusInternalServerError && !apierrors.IsTooManyRequests(err)
 }
 
+func (r *reporter) isStored(encoded string) bool {
+	stored := r.cluster.reports.only()
+	return stored != nil && stored.Data[r.pod] == encoded
+}
+
 func (r *reporter) store(ctx context.Context, encoded string) error {
-	if stored := r.cluster.reports.only(); stored != nil && stored.Data[r.pod] == encoded {
+	if r.isStored(encoded) {
 		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)

@@ -72,7 +72,8 @@ func (g *Gateway) save() error {
 	return os.Rename(file.Name(), name)
 }
 
-// records lists the table, the certificate, this replica's pod, and the objects of the namespaces that share a Service.
+// records lists the table, the certificate, the gateway's pods, and the objects of the namespaces that share or weigh a
+// Service.
 func (g *Gateway) records(add func(record)) {
 	table, data := g.table.Load(), g.identity.Load().data
 	add(record{Table: table})
@@ -82,10 +83,16 @@ func (g *Gateway) records(add func(record)) {
 	if pod := g.pod.Load(); pod != nil { // A drain needs its addresses.
 		add(record{Pod: pod})
 	}
-	namespaces := sets.New[string]()
+	services, namespaces := sets.New[types.NamespacedName](), sets.New(g.options.Namespace)
 	for _, grant := range table.Grants {
-		namespaces.Insert(grant.Namespace)
-		if svc := g.cluster.services.get(types.NamespacedName{Namespace: grant.Namespace, Name: grant.Service}); svc != nil {
+		services.Insert(types.NamespacedName{Namespace: grant.Namespace, Name: grant.Service})
+	}
+	for _, split := range table.Splits {
+		services.Insert(types.NamespacedName{Namespace: split.Namespace, Name: split.Service})
+	}
+	for key := range services {
+		namespaces.Insert(key.Namespace)
+		if svc := g.cluster.services.get(key); svc != nil {
 			add(record{Service: svc})
 		}
 	}

@@ -46,6 +46,15 @@ func TestRestartServesWhatWasSaved(t *testing.T) {
 	}
 }
 
+func TestRestartServesAWeightedServiceThatIsNotShared(t *testing.T) {
+	before := saved(t, time.Now())
+	before.table.Store(&tunnel.Table{Generation: 8, Splits: []tunnel.Split{{Receiver: "first", Namespace: web.Namespace, Service: web.Service}}})
+	must(t, before.save())
+	g := newGateway(t, before.options.StateDir)
+	must(t, g.restore())
+	assertLookup(t, g, web, "first", allBackends)
+}
+
 func TestStateIsPrivateAndHoldsNoMoreThanItNeeds(t *testing.T) {
 	g := saved(t, time.Now())
 	name := filepath.Join(g.options.StateDir, stateFile)

@@ -23,6 +23,7 @@ import (
 	"pilotfish.dev/pilotfish/internal/plugin/explain"
 	"pilotfish.dev/pilotfish/internal/plugin/link"
 	"pilotfish.dev/pilotfish/internal/plugin/preview"
+	"pilotfish.dev/pilotfish/internal/plugin/shift"
 	"pilotfish.dev/pilotfish/internal/plugin/status"
 	"pilotfish.dev/pilotfish/internal/plugin/uninstall"
 )
@@ -86,6 +87,7 @@ func newRoot(env *cli.Env, version string) *cobra.Command {
 		explain.NewCommand(env),
 		preview.NewCommand(env),
 		check.NewCommand(env),
+		shift.NewCommand(env),
 		uninstall.NewCommand(env),
 		newVersionCommand(env, version),
 	)

@@ -10,6 +10,7 @@ package remote
 import (
 	"errors"
 	"net/http"
+	"sync"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
@@ -89,13 +90,19 @@ func newRemote(config *rest.Config, kinds meta.RESTMapper) (client.Client, error
 	return newClient(config, client.Options{HTTPClient: httpClient, Mapper: kinds})
 }
 
+// scheme is shared, because it holds every built-in type, and a command may make a client for each of hundreds of clusters.
+var scheme = sync.OnceValue(func() *runtime.Scheme {
+	all := runtime.NewScheme()
+	utilruntime.Must(clientgoscheme.AddToScheme(all))
+	utilruntime.Must(v1alpha1.AddToScheme(all))
+	utilruntime.Must(mcsv1beta1.Install(all))
+	return all
+})
+
 func newClient(config *rest.Config, options client.Options) (client.Client, error) {
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // Callers bound their own load, and the API server's flow control does the rest.
-	options.Scheme = runtime.NewScheme()
-	utilruntime.Must(clientgoscheme.AddToScheme(options.Scheme))
-	utilruntime.Must(v1alpha1.AddToScheme(options.Scheme))
-	utilruntime.Must(mcsv1beta1.Install(options.Scheme))
+	options.Scheme = scheme()
 	c, err := client.New(config, options)
 	if err != nil {
 		return nil, err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -36,13 +35,11 @@ func (u *Uninstaller) linked(ctx context.Context) ([]Step, error) {
 		return nil, err
 	}
 	found, failures := make([][]Step, len(links.Items)), make([]error, len(links.Items))
-	var reading sync.WaitGroup
-	for i := range links.Items {
-		if link := &links.Items[i]; u.unreached[link.Name] == "" && !u.skipped.Has(link.Name) {
-			reading.Go(func() { found[i], failures[i] = u.madeThrough(ctx, link, sources) })
+	remote.EachCluster(links.Items, func(i int, link v1alpha1.RemoteCluster) {
+		if u.unreached[link.Name] == "" && !u.skipped.Has(link.Name) {
+			found[i], failures[i] = u.madeThrough(ctx, &link, sources)
 		}
-	}
-	reading.Wait()
+	})
 
 	var steps []Step
 	for i := range links.Items {
@@ -53,7 +50,7 @@ func (u *Uninstaller) linked(ctx context.Context) ([]Step, error) {
 		} else if failures[i] != nil {
 			u.skipped.Insert(link.Name)
 		}
-		steps = slices.Concat(steps, found[i], u.release(link))
+		steps = append(append(steps, found[i]...), u.release(link)...)
 	}
 	return steps, ctx.Err()
 }

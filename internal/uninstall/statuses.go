@@ -49,12 +49,12 @@ func hasUnreadableStatus(object client.Object) bool { return salvage.FlawOf(obje
 // nothing will keep it current.
 func (u *Uninstaller) statuses(ctx context.Context) ([]Step, error) {
 	var (
-		sets     v1alpha1.ServiceSetList
-		machines v1alpha1.ExternalWorkloadList
-		exports  mcsv1beta1.ServiceExportList
-		steps    []Step
+		sets      v1alpha1.ServiceSetList
+		workloads v1alpha1.ExternalWorkloadList
+		exports   mcsv1beta1.ServiceExportList
+		steps     []Step
 	)
-	if err := errors.Join(u.list(ctx, &sets), u.list(ctx, &machines), u.list(ctx, &exports)); err != nil {
+	if err := errors.Join(u.list(ctx, &sets), u.list(ctx, &workloads), u.list(ctx, &exports)); err != nil {
 		return nil, err
 	}
 	add := func(kind string, object client.Object, operations ...operation) {
@@ -66,13 +66,13 @@ func (u *Uninstaller) statuses(ctx context.Context) ([]Step, error) {
 			add("ServiceSet", set, setOp("/status", v1alpha1.ServiceSetStatus{}))
 		}
 	}
-	for i := range machines.Items {
-		machine := &machines.Items[i]
-		if err := u.outlineConditions(ctx, machine); client.IgnoreNotFound(err) != nil {
+	for i := range workloads.Items {
+		external := &workloads.Items[i]
+		if err := u.outlineConditions(ctx, external); client.IgnoreNotFound(err) != nil {
 			return nil, err
 		}
-		if operations := removalsFrom(machine); len(operations) > 0 {
-			add("ExternalWorkload", machine, operations...)
+		if operations := removalsFrom(external); len(operations) > 0 {
+			add("ExternalWorkload", external, operations...)
 		}
 	}
 	for i := range exports.Items {
@@ -88,14 +88,14 @@ func (u *Uninstaller) statuses(ctx context.Context) ([]Step, error) {
 
 // removalsFrom returns the operations that remove our parts of a workload's status, and leave those that its user
 // wrote. They go from the last condition to the first, so that no removal shifts the index of a later one.
-func removalsFrom(machine *v1alpha1.ExternalWorkload) []operation {
+func removalsFrom(external *v1alpha1.ExternalWorkload) []operation {
 	var operations []operation
-	for i, condition := range slices.Backward(machine.Status.Conditions) {
-		if condition.Type == api.ConditionPublished || condition.Type == api.ConditionReady && workload.WroteReady(machine) {
+	for i, condition := range slices.Backward(external.Status.Conditions) {
+		if condition.Type == api.ConditionPublished || condition.Type == api.ConditionReady && workload.WroteReady(external) {
 			operations = append(operations, operation{Op: "remove", Path: fmt.Sprintf("/status/conditions/%d", i)})
 		}
 	}
-	if machine.Status.ProbedIP != "" {
+	if external.Status.ProbedIP != "" {
 		operations = append(operations, operation{Op: "remove", Path: "/status/probedIP"})
 	}
 	return operations
@@ -103,14 +103,14 @@ func removalsFrom(machine *v1alpha1.ExternalWorkload) []operation {
 
 // outlineConditions fills in the types and reasons of a workload's conditions, if its status did not decode. Those
 // two are enough to tell our conditions from the user's.
-func (u *Uninstaller) outlineConditions(ctx context.Context, machine *v1alpha1.ExternalWorkload) error {
-	if !hasUnreadableStatus(machine) {
+func (u *Uninstaller) outlineConditions(ctx context.Context, external *v1alpha1.ExternalWorkload) error {
+	if !hasUnreadableStatus(external) {
 		return nil
 	}
 	var raw unstructured.Unstructured
 	raw.SetGroupVersionKind(v1alpha1.GroupVersion.WithKind("ExternalWorkload"))
-	if err := u.client.Get(ctx, client.ObjectKeyFromObject(machine), &raw); err != nil {
-		return fmt.Errorf("reading %s: %w", describe("ExternalWorkload", machine), err)
+	if err := u.client.Get(ctx, client.ObjectKeyFromObject(external), &raw); err != nil {
+		return fmt.Errorf("reading %s: %w", describe("ExternalWorkload", external), err)
 	}
 	var outline struct {
 		Status struct {
@@ -121,9 +121,9 @@ func (u *Uninstaller) outlineConditions(ctx context.Context, machine *v1alpha1.E
 	if err == nil {
 		err = json.Unmarshal(data, &outline)
 	}
-	machine.Status.Conditions = nil
+	external.Status.Conditions = nil
 	for _, condition := range outline.Status.Conditions {
-		machine.Status.Conditions = append(machine.Status.Conditions, metav1.Condition{Type: condition.Type, Reason: condition.Reason})
+		external.Status.Conditions = append(external.Status.Conditions, metav1.Condition{Type: condition.Type, Reason: condition.Reason})
 	}
 	return err
 }

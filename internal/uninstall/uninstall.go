@@ -152,6 +152,11 @@ func (u *Uninstaller) Run(ctx context.Context, announce func(Phase, []Step)) (Pl
 				return plan, err
 			}
 		}
+		if first.Phase == Remove {
+			if err := u.awaitOwnPods(ctx); err != nil {
+				return plan, err
+			}
+		}
 		failure = u.take(ctx, steps)
 		if failure != nil || first.Phase == Stop || first.Phase == Restore {
 			select {

@@ -48,6 +48,11 @@ func refusedSeries(peer, reason string) string {
 	return fmt.Sprintf(`pilotfish_gateway_refused_connections_total{%s,peer=%q,direction="inbound",reason=%q}`, gatewayJob, peer, reason)
 }
 
+func weightedSeries(cluster, result string) string {
+	return fmt.Sprintf(`pilotfish_gateway_weighted_connections_total{%s,service_namespace="shop",service_name="web",cluster=%q,result=%q}`,
+		gatewayJob, cluster, result)
+}
+
 func servicesSeries(healthy bool, reason string) string {
 	return fmt.Sprintf(`pilotfish_services{cluster="home",healthy="%t",reason=%q}`, healthy, reason)
 }
@@ -70,6 +75,7 @@ var goodHistory = history{
 
 	seriesGatewayUp: steady(1), seriesGatewayCertificate: steady(2000 * hour), seriesConnections: growing(0, 100),
 	reachableSeries("g", "east"): steady(1), refusedSeries("east", "over_limit"): steady(3),
+	weightedSeries("home", "connected"): growing(0, 900), weightedSeries("east", "connected"): growing(0, 100), weightedSeries("", "failed"): steady(0),
 
 	seriesQuickChanges: growing(0, 100),
 	`pilotfish_endpoint_propagation_seconds_bucket{le="8.192"}`: growing(0, 100),
@@ -147,6 +153,10 @@ var alertCases = []struct {
 	{"every connection fails", history{refusedSeries("east", "not_shared"): growing(0, 1), seriesConnections: steady(0)}, "GatewayConnectionsFailing"},
 	{"a few dials fail", history{refusedSeries("east", "dial_failed"): growing(0, 2)}, ""},
 	{"strangers try the gateway's port", history{refusedSeries("", "untrusted"): growing(0, 500)}, ""},
+	{"a weighted cluster often fails", history{weightedSeries("east", "failed"): growing(0, 10)}, "GatewayWeightedConnectionsFailing"},
+	{"no cluster takes some connections", history{weightedSeries("", "failed"): growing(0, 1)}, "GatewayWeightedConnectionsFailing"},
+	{"a weighted cluster seldom fails", history{weightedSeries("east", "failed"): growing(0, 2)}, ""},
+	{"a weighted cluster fails during a rollout", history{weightedSeries("east", "failed"): lately(0, 900, 11)}, ""},
 	{"the gateway's certificate is not renewed", history{seriesGatewayCertificate: steady(24 * hour)}, "GatewayCertificateExpiring"},
 	{"the gateway has no certificate", history{seriesGatewayCertificate: steady(0)}, "GatewayCertificateExpiring"},
 }

@@ -24,7 +24,7 @@ const (
 
 // errand is something that a bystander waits for.
 type errand struct {
-	run func(n int) (time.Duration, error)
+	run timer
 	// quiet and busy are its delays without and with the tenant.
 	quiet, busy samples
 }
@@ -143,10 +143,6 @@ func (s *stage) busyStretch(ctx context.Context, errands []*errand, random *rand
 	return group.Wait()
 }
 
-func (e *errand) ratio() float64 {
-	return float64(e.busy.quantile(0.5)) / float64(e.quiet.quantile(0.5))
-}
-
 // String has the slowest delay too, because a long stall is only one sample, and moves no median.
 func (e *errand) String() string {
 	return fmt.Sprintf("median %v and slowest %v of %d, quiet %v and %v of %d",
@@ -156,7 +152,7 @@ func (e *errand) String() string {
 
 func slowdown(what string, ours, floor *errand) figure {
 	return figure{
-		what: what + " (x quiet)", value: ours.ratio(), limit: bystanderRatio,
-		detail: fmt.Sprintf("%v; without Pilotfish x%.3g: %v", ours, floor.ratio(), floor),
+		what: what + " (x quiet)", value: ratio(ours.busy, ours.quiet), spread: spread(ours.busy, ours.quiet), limit: bystanderRatio,
+		detail: fmt.Sprintf("%v; without Pilotfish x%.3g: %v", ours, ratio(floor.busy, floor.quiet), floor),
 	}
 }

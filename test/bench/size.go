@@ -2,10 +2,8 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,42 +11,12 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"pilotfish.dev/pilotfish/test/internal/cluster"
-	"pilotfish.dev/pilotfish/test/internal/wait"
 )
 
 const (
 	podsPerService = 10
-	restFor        = 40 * time.Second
-	mebibyte       = 1 << 20
 	sized          = "sized"
 )
-
-// usage is what the controller has used and done since it started.
-type usage struct {
-	cpuSeconds, residentBytes float64
-	// objects are the Services and slices that it keeps in other clusters.
-	objects int
-}
-
-func (s *stage) usage(ctx context.Context, objects int) (u usage, err error) {
-	if err := s.idle(ctx); err != nil {
-		return u, err
-	}
-	cpu, err := s.metric(ctx, "process_cpu_seconds_total")
-	resident, again := s.metric(ctx, "process_resident_memory_bytes")
-	return usage{cpu, resident, objects}, errors.Join(err, again)
-}
-
-func growth(what string, small, large usage) []figure {
-	objects := float64(large.objects) / float64(small.objects)
-	return []figure{{
-		what: "CPU, " + what + " (x the growth in objects)", value: large.cpuSeconds / small.cpuSeconds / objects, limit: growthRatio,
-		detail: fmt.Sprintf("%.2f s for %d objects, %.2f s for %d", small.cpuSeconds, small.objects, large.cpuSeconds, large.objects),
-	}, {
-		what: "Memory, " + what + " (x the growth in objects)", value: large.residentBytes / small.residentBytes / objects, limit: growthRatio,
-		detail: fmt.Sprintf("%.0f MiB, %.0f MiB", small.residentBytes/mebibyte, large.residentBytes/mebibyte),
-	}}
-}
 
 // populate makes rerouted Services at home, each with ready pods that have the bulk of
 // a Deployment's. Pods come first, so that their slices are written once.
@@ -77,31 +45,6 @@ func (s *stage) populate(ctx context.Context, namespace string, first, end int) 
 	return inParallel(first, end, func(n int) error { return s.createService(ctx, s.Home, namespace, n) })
 }
 
-// awaitImported waits until the links have been given that many endpoints in all.
-func (s *stage) awaitImported(ctx context.Context, want int) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	return wait.Until(ctx, "the endpoints to cross", func(ctx context.Context) error {
-		got, err := s.metric(ctx, "pilotfish_imported_endpoints")
-		if err == nil && int(got) != want {
-			time.Sleep(time.Second) // A scrape costs the controller time too.
-			return fmt.Errorf("%v of %d have", got, want)
-		}
-		return err
-	})
-}
-
-func (s *stage) writes() (n int, err error) {
-	for _, c := range s.all() {
-		writes, err := c.Writes(cluster.Write{})
-		if err != nil {
-			return 0, err
-		}
-		n += len(slices.DeleteFunc(writes, func(w cluster.Write) bool { return !strings.HasSuffix(w.User, ":pilotfish") }))
-	}
-	return n, nil
-}
-
 func measureSize(ctx context.Context, s *stage) ([]figure, error) {
 	if err := s.start(ctx); err != nil {
 		return nil, err
@@ -110,44 +53,27 @@ func measureSize(ctx context.Context, s *stage) ([]figure, error) {
 		return nil, err
 	}
 	var used []usage
-	for _, step := range [][2]int{{0, 100}, {100, 1000}} {
-		services := step[1]
-		if err := s.populate(ctx, sized, step[0], services); err != nil {
+	for _, step := range [][2]int{{0, *services / 10}, {*services / 10, *services}} {
+		count := step[1]
+		if err := s.populate(ctx, sized, step[0], count); err != nil {
 			return nil, err
 		}
-		if err := s.awaitImported(ctx, 2*services*podsPerService); err != nil {
+		if err := s.awaitImported(ctx, 2*count*podsPerService); err != nil {
 			return nil, err
 		}
-		u, err := s.usage(ctx, 4*services)
+		u, err := s.usage(ctx, 4*count)
 		if err != nil {
 			return nil, err
 		}
 		used = append(used, u)
 	}
 
-	before, err := s.writes()
-	time.Sleep(restFor)
-	rested, again := s.writes()
-	resident, third := s.metric(ctx, "process_resident_memory_bytes")
-	if err := errors.Join(err, again, third); err != nil {
-		return nil, err
-	}
-	if err := errors.Join(s.Pilotfish.Stop(ctx), s.Pilotfish.Start(ctx), s.awaitImported(ctx, 2*1000*podsPerService), s.idle(ctx)); err != nil {
-		return nil, err
-	}
-	restarted, err := s.writes()
+	figures, err := s.restAndRestart(ctx, "size", fmt.Sprintf("%d Services and %d pods", *services, *services*podsPerService), residentMiB)
 	if err != nil {
 		return nil, err
 	}
-	overtaking, err := s.measureOvertaking(ctx, 1000)
-	return append([]figure{
-		{what: "Writes in 40 s at rest", value: float64(rested - before), limit: writesAtRest, detail: "1,000 Services"},
-		{what: "Writes after a restart", value: float64(restarted - rested), limit: writesAtRest, detail: "1,000 Services"},
-		{
-			what: "Resident memory (MiB)", value: resident / mebibyte, limit: residentMiB,
-			detail: fmt.Sprintf("1,000 Services and 10,000 pods, at rest; %.0f MiB just after making them", used[1].residentBytes/mebibyte),
-		},
-	}, append(overtaking, growth("ten times the Services and pods", used[0], used[1])...)...), err
+	overtaking, err := s.measureOvertaking(ctx, *services)
+	return slices.Concat(figures, overtaking, growth("ten times the Services and pods", used[0], used[1])), err
 }
 
 // measureOvertaking restarts the controller with every copy out of date, and makes a new
@@ -177,7 +103,7 @@ func (s *stage) measureOvertaking(ctx context.Context, services int) ([]figure, 
 			repaired <- time.Now()
 		}
 	}()
-	if err := s.Pilotfish.Start(ctx); err != nil {
+	if err := s.Pilotfish.Start(ctx, s.flags...); err != nil {
 		return nil, err
 	}
 	began, err := last(ctx, repaired, 1)
@@ -197,7 +123,7 @@ func (s *stage) measureOvertaking(ctx context.Context, services int) ([]figure, 
 	share := func(what string, took time.Duration) figure {
 		return figure{
 			what: what + " during a review (share of it)", value: float64(took) / float64(ended.Sub(began)), limit: overtakingShare,
-			detail: fmt.Sprintf("%v, while repairing 1,000 copies took %v", took.Round(time.Millisecond), ended.Sub(began).Round(time.Millisecond)),
+			detail: fmt.Sprintf("%v, while repairing %d copies took %v", took.Round(time.Millisecond), services, ended.Sub(began).Round(time.Millisecond)),
 		}
 	}
 	return []figure{share("A new Service", newService), share("An endpoint change", newEndpoint)}, err

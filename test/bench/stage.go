@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"os"
 	"slices"
 	"time"
@@ -21,8 +22,6 @@ import (
 	"pilotfish.dev/pilotfish/test/internal/bed"
 	"pilotfish.dev/pilotfish/test/internal/cluster"
 	"pilotfish.dev/pilotfish/test/internal/link"
-	"pilotfish.dev/pilotfish/test/internal/metric"
-	"pilotfish.dev/pilotfish/test/internal/wait"
 )
 
 const (
@@ -30,13 +29,19 @@ const (
 	patience = 10 * time.Minute
 )
 
-// stage is three clusters, once a measure has asked for them.
+// stage is the clusters of one measure, once it has asked for them.
 type stage struct {
 	*bed.Bed
 	dir string
 	// users are ServiceAccounts, so that their requests are authorized, queued and
 	// audited as the controller's are.
 	users map[*cluster.Cluster]kubernetes.Interface
+	// flags are for each start of the controller at home, which serves profiles at profiling if they are wanted.
+	flags     []string
+	profiling netip.AddrPort
+	// added are the real clusters beyond the bed's own.
+	added    []*cluster.Cluster
+	standIns []*standIn
 }
 
 func onStage(ctx context.Context, measure func(context.Context, *stage) ([]figure, error)) ([]figure, error) {
@@ -44,19 +49,35 @@ func onStage(ctx context.Context, measure func(context.Context, *stage) ([]figur
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 3*patience)
+	ctx, cancel := context.WithTimeout(ctx, 6*patience)
 	defer cancel()
 	s := &stage{dir: dir, users: map[*cluster.Cluster]kubernetes.Interface{}}
 	figures, err := measure(ctx, s)
 	if s.Bed != nil {
 		err = errors.Join(err, s.Stop())
 	}
+	for _, server := range s.standIns {
+		server.close()
+	}
 	return figures, errors.Join(err, os.RemoveAll(dir))
 }
 
-func (s *stage) start(ctx context.Context) (err error) {
-	if s.Bed, err = bed.Start(ctx, bed.Options{Dir: s.dir, Progress: func(string) {}}); err != nil {
+// start starts home, east and west.
+func (s *stage) start(ctx context.Context) error { return s.startWith(ctx, bed.Options{}) }
+
+func (s *stage) startWith(ctx context.Context, options bed.Options) (err error) {
+	options.Dir, options.Progress = s.dir, func(string) {}
+	if s.Bed, err = bed.Start(ctx, options); err != nil {
 		return err
+	}
+	if *profiles != "" {
+		if err := s.Home.Host.Reserve(ctx, &s.profiling); err != nil {
+			return err
+		}
+		s.flags = []string{"--pprof-bind-address=" + s.profiling.String()}
+		if err := s.restart(ctx); err != nil {
+			return err
+		}
 	}
 	for _, c := range s.all() {
 		account, err := link.NewAccount(ctx, c, link.Grant{Rules: []rbacv1.PolicyRule{{APIGroups: []string{"*"}, Resources: []string{"*"}, Verbs: []string{"*"}}}})
@@ -72,13 +93,19 @@ func (s *stage) start(ctx context.Context) (err error) {
 	return nil
 }
 
-func (s *stage) all() []*cluster.Cluster { return []*cluster.Cluster{s.Home, s.East, s.West} }
+func (s *stage) restart(ctx context.Context) error {
+	return errors.Join(s.Pilotfish.Stop(ctx), s.Pilotfish.Start(ctx, s.flags...))
+}
 
-// namespace makes one in each cluster, opted in at home unless the mode is empty.
+func (s *stage) all() []*cluster.Cluster {
+	return slices.Concat([]*cluster.Cluster{s.Home}, s.Remotes(), s.added)
+}
+
+// namespace makes one in each cluster, opted in at home unless the mode is empty. Merging needs the label everywhere.
 func (s *stage) namespace(ctx context.Context, name, mode string) error {
 	for _, c := range slices.Backward(s.all()) {
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name}}
-		if c == s.Home && mode != "" {
+		if c == s.Home && mode != "" || mode == "merge" {
 			namespace.Labels = map[string]string{api.LabelMode: mode}
 		}
 		if err := c.Create(ctx, namespace); err != nil {
@@ -88,12 +115,16 @@ func (s *stage) namespace(ctx context.Context, name, mode string) error {
 	return nil
 }
 
-func (s *stage) createService(ctx context.Context, c *cluster.Cluster, namespace string, n int) error {
+func newService(n int) *corev1.Service {
 	name := fmt.Sprint("web-", n)
-	_, err := s.users[c].CoreV1().Services(namespace).Create(ctx, &corev1.Service{
+	return &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": name}},
 		Spec:       corev1.ServiceSpec{Selector: map[string]string{"app": name}, Ports: []corev1.ServicePort{{Name: "http", Port: 80, TargetPort: intstr.FromInt32(8080)}}},
-	}, metav1.CreateOptions{})
+	}
+}
+
+func (s *stage) createService(ctx context.Context, c *cluster.Cluster, namespace string, n int) error {
+	_, err := s.users[c].CoreV1().Services(namespace).Create(ctx, newService(n), metav1.CreateOptions{})
 	return err
 }
 
@@ -126,6 +157,15 @@ func (s *stage) arrivals(ctx context.Context, namespace string) (<-chan time.Tim
 	return seen, nil
 }
 
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
 // last waits for n times, and returns the latest.
 func last(ctx context.Context, seen <-chan time.Time, n int) (latest time.Time, err error) {
 	for range n {
@@ -138,24 +178,4 @@ func last(ctx context.Context, seen <-chan time.Time, n int) (latest time.Time, 
 		}
 	}
 	return latest, nil
-}
-
-// metric adds up the controller's samples that start with a prefix.
-func (s *stage) metric(ctx context.Context, prefix string) (float64, error) {
-	page, err := s.Pilotfish.Metrics(ctx)
-	return metric.Sum(page, prefix), err
-}
-
-// idle waits until the controller has had no work for a second.
-func (s *stage) idle(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	return wait.Until(ctx, "the controller to be idle", func(ctx context.Context) error {
-		before, err := s.metric(ctx, "controller_runtime_reconcile_total")
-		time.Sleep(time.Second)
-		if after, again := s.metric(ctx, "controller_runtime_reconcile_total"); err != nil || again != nil || after != before {
-			return errors.Join(errors.New("it is at work"), err, again)
-		}
-		return nil
-	})
 }

@@ -33,6 +33,8 @@ func (r *rig) apply(ctx context.Context, ch change) error {
 	switch {
 	case ch.kind == "link":
 		return r.applyLink(ctx, ch.id)
+	case ch.kind == "gateway":
+		return r.applyGateway(ctx, ch.id)
 	case ch.kind == "namespace":
 		ns := r.world.namespaces[ch.id]
 		applied := corev1ac.Namespace(ch.id.name).WithLabels(modeLabel(ns.mode)).WithAnnotations(annotationsOf(ns.defaults))
@@ -54,11 +56,13 @@ func (r *rig) apply(ctx context.Context, ch change) error {
 		return applyService(ctx, c, ch.id, svc)
 	case ch.kind == "service":
 		return remove(&corev1.Service{ObjectMeta: meta})
+	case ch.kind == "set":
+		return r.applySet(ctx, ch.id)
 	case ch.kind == "workload" && hasBackend:
 		w := &v1alpha1.ExternalWorkload{ObjectMeta: meta}
 		_, err := controllerutil.CreateOrPatch(ctx, c, w, func() error {
 			w.Labels = labelsOf(b)
-			w.Spec = v1alpha1.ExternalWorkloadSpec{WorkloadIPs: []v1alpha1.WorkloadIP{{IP: b.address}}, Ports: []v1alpha1.WorkloadPort{{Port: 8080}}, AssumeReady: b.ready}
+			w.Spec = v1alpha1.ExternalWorkloadSpec{WorkloadIPs: []v1alpha1.WorkloadIP{{IP: b.address}}, Ports: []v1alpha1.WorkloadPort{{Port: targetPort}}, AssumeReady: b.ready}
 			return nil
 		})
 		return err
@@ -107,7 +111,7 @@ func applyService(ctx context.Context, c *cluster.Cluster, at id, svc service) e
 		labels["pilotfish.dev/export"] = "true"
 	}
 	spec := corev1ac.ServiceSpec().WithSelector(map[string]string{"app": at.name, "tier": svc.tier}).
-		WithPorts(corev1ac.ServicePort().WithName(fmt.Sprint("port-", svc.port)).WithPort(svc.port).WithTargetPort(intstr.FromInt32(8080)))
+		WithPorts(corev1ac.ServicePort().WithName(fmt.Sprint("port-", svc.port)).WithPort(svc.port).WithTargetPort(intstr.FromInt32(targetPort)))
 	if at.name == headless {
 		spec.WithClusterIP(corev1.ClusterIPNone)
 	}
@@ -121,6 +125,28 @@ func applyService(ctx context.Context, c *cluster.Cluster, at id, svc service) e
 	return nil
 }
 
+func (r *rig) applySet(ctx context.Context, at id) error {
+	c, object := r.clusters[at.cluster], &v1alpha1.ServiceSet{ObjectMeta: metav1.ObjectMeta{Namespace: at.namespace, Name: at.name}}
+	set, exists := r.world.sets[at]
+	if !exists {
+		return client.IgnoreNotFound(c.Delete(ctx, object))
+	}
+	_, err := controllerutil.CreateOrPatch(ctx, c, object, func() error {
+		object.Labels = modeLabel("off")
+		object.Spec = v1alpha1.ServiceSetSpec{
+			Selector: selectorOf(at.name, service{tier: set.tier}), Ports: v1alpha1.SetPorts{{Name: "port-80", Port: 80}}, Client: &v1alpha1.Client{},
+		}
+		if set.headless {
+			object.Spec.Headless = &v1alpha1.Headless{}
+		}
+		if set.members {
+			object.Spec.Members = &v1alpha1.Members{IdentityLabel: podLabel, RetainFor: &metav1.Duration{Duration: retention}}
+		}
+		return nil
+	})
+	return err
+}
+
 func labelsOf(b backend) map[string]string {
 	prefix := map[podKind]string{delegate: delegatePrefix}[b.kind]
 	return map[string]string{prefix + "app": b.app, prefix + "tier": b.tier}
@@ -128,6 +154,7 @@ func labelsOf(b backend) map[string]string {
 
 func applyPod(ctx context.Context, c *cluster.Cluster, at id, b backend) error {
 	pod := cluster.NewPod(at.namespace, at.name, labelsOf(b))
+	pod.Labels[podLabel] = at.name
 	pod.Spec.Hostname, pod.Spec.Subdomain = b.hostname, b.app
 	if b.kind == proxy {
 		pod.Spec.SchedulerName = "admiralty-proxy"
@@ -141,20 +168,33 @@ func applyPod(ctx context.Context, c *cluster.Cluster, at id, b backend) error {
 	if err := c.Patch(ctx, pod, client.MergeFrom(blank)); err != nil || b.kind == proxy {
 		return err
 	}
-	before := pod.DeepCopy()
-	pod.Status.Phase, pod.Status.PodIP, pod.Status.PodIPs = corev1.PodRunning, b.address, []corev1.PodIP{{IP: b.address}}
-	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: map[bool]corev1.ConditionStatus{true: "True", false: "False"}[b.ready]}}
-	return c.Status().Patch(ctx, pod, client.MergeFrom(before))
+	return setPodStatus(ctx, c, pod, b.address, b.ready)
+}
+
+func setPodStatus(ctx context.Context, c *cluster.Cluster, pod *corev1.Pod, address string, ready bool) error {
+	blank := &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}
+	pod = blank.DeepCopy()
+	pod.Status.Phase, pod.Status.PodIP, pod.Status.PodIPs = corev1.PodRunning, address, []corev1.PodIP{{IP: address}}
+	pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: map[bool]corev1.ConditionStatus{true: "True", false: "False"}[ready]}}
+	return c.Status().Patch(ctx, pod, client.MergeFrom(blank))
 }
 
 func (r *rig) applyLink(ctx context.Context, at id) error {
 	const generationKey = "chaos.test/generation"
 	spec, c, object := r.world.links[at], r.clusters[at.cluster], link.New(at.name)
+	mayTunnel := slices.Contains(tunnelLinks, at)
+	if mayTunnel && spec.network != tunnel {
+		r.guard.suspend(encrypted)
+	}
 	_, err := controllerutil.CreateOrPatch(ctx, c, object, func() error {
 		if generation := strconv.Itoa(spec.generation); object.UID == "" {
 			object.Annotations = map[string]string{generationKey: generation}
 		} else if object.DeletionTimestamp != nil || cmp.Or(object.Annotations[generationKey], "0") != generation {
 			return errors.Join(errLater, c.Delete(ctx, object))
+		}
+		object.Labels = map[string]string{nameLabel: at.name}
+		if mayTunnel {
+			object.Spec.GatewayAddress = r.balancers[at.name].address()
 		}
 		object.Spec.Network, object.Spec.Follow = v1alpha1.Network(spec.network), &spec.follow
 		object.Spec.Peer, object.Spec.Drain = spec.peer, spec.drain

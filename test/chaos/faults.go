@@ -25,12 +25,17 @@ var faults = []fault{
 	{"hand-over", "the leader hands over", handOver},
 	{"kill-peer", "a peer's controller is killed", killPeer},
 	{"change-writer", "peer is turned on or off", changeWriter},
+	{"lose-gateway", "a weighted Service loses every replica of the gateway", loseGateway},
 	{"stall", "an API server stalls", stallServer},
 	{"lose-cluster", "a peer's API server hangs until it is lost", loseCluster},
 	{"restart", "an API server restarts", restartServer},
 	{"deaf-east", "east's responses are lost", loseResponses(east)},
 	{"deaf-west", "west's responses are lost", loseResponses(west)},
 	{"credentials", "credentials are replaced", replaceCredentials},
+
+	{"lose-tunnel", "one end of the tunnel loses every replica of its gateway", loseTunnel},
+	{"lose-card", "a gateway's card is deleted, and comes back damaged", loseCard},
+	{"damage-table", "a gateway's table is wiped or damaged", damageTable},
 
 	{"refuse-create", "slices cannot be created", refuseSlices(policy.Create)},
 	{"refuse-update", "slices cannot be updated", refuseSlices(policy.Update)},
@@ -49,6 +54,7 @@ var faults = []fault{
 
 	{"mistype-mode", "a namespace's mode is mistyped", mistypeMode},
 	{"mistype-cluster", "a cluster's name is mistyped", mistypeCluster},
+	{"mistype-weights", "weights give a share to a mistyped name", mistypeWeights},
 	{"hostile-tenant", "a tenant stores the worst objects", admitHostileTenant},
 }
 

@@ -44,15 +44,19 @@ func revertField(ctx context.Context, r *rig, random *rand.Rand, meanwhile func(
 	overCopy := r.rival(west, &corev1.ServiceList{},
 		client.MatchingFields{"metadata.name": followedCanary.name},
 		client.RawPatch(types.JSONPatchType, []byte(`[{"op":"replace","path":"/spec/ports/0/port","value":8000}]`)))
-	return r.undergo(ctx, ordeal{
-		route: way, troubles: []trouble{pick(random, overSlices, overCopy)}, lasts: loopTime, reported: rivalManager,
-	}, meanwhile)
+	fight := pick(random,
+		ordeal{troubles: []trouble{overSlices}},
+		// A tunnel leads to a port by its number, so each change of that rightly withdraws the way to the old one.
+		ordeal{troubles: []trouble{overCopy}, network: flat},
+	)
+	fight.route, fight.lasts, fight.reported = way, loopTime, rivalManager
+	return r.undergo(ctx, fight, meanwhile)
 }
 
 // rival patches the chosen objects among the canaries whenever they change. A patch that
 // changes nothing causes no event, so the rival never loops alone.
 func (r *rig) rival(cluster string, kind client.ObjectList, chosen client.ListOption, patch client.Patch) trouble {
-	return func(ctx context.Context) (func(context.Context) error, error) {
+	return func(ctx context.Context) (remedy, error) {
 		c := r.clusters[cluster]
 		watcher, err := c.Watch(ctx, kind, client.InNamespace(canary), chosen)
 		if err != nil {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
+	"strings"
 )
 
 // This is the part of the model that says how Services of one name exchange endpoints.
@@ -27,8 +28,8 @@ type member struct {
 	handedOver bool
 	// writer is the cluster whose Pilotfish writes its slices and exposures, if any does.
 	writer string
-	// ready are its own ready backends.
-	ready []backend
+	// all are its own backends, and ready those of them that are.
+	all, ready []backend
 }
 
 // groupOf returns the Services of one name, copies included, in the order of their clusters' names.
@@ -49,8 +50,8 @@ func (w *world) groupOf(atHome id, services map[id]service, isRerouted bool) (gr
 		if m.rerouted && cluster != home {
 			kinds = []podKind{delegate}
 		}
-		m.ready = slices.DeleteFunc(w.matching(at, m.service, kinds...), func(b backend) bool { return !b.ready })
-		m.writer = w.writerOf(m)
+		m.all = w.matching(at, m.service, kinds...)
+		m.ready, m.writer = readyOf(m.all), w.writerOf(m)
 		if group = append(group, m); cluster == home {
 			source = m
 		}
@@ -104,15 +105,25 @@ func (w *world) writerOf(m member) (writer string) {
 func (w *world) expectMember(p picture, m member, group []member) {
 	key, selector := m.String(), selectorOf(m.name, m.service)
 	ready, names := addressesOf(m.ready), m.namesOf(m.cluster, m.ready)
-	for _, source := range w.sourcesOf(m, group) {
-		if w.network(m.writer, m.cluster, source.cluster) == "Exposed" {
-			ready = append(ready, "exposure in "+source.cluster)
-			continue
-		}
-		ready, names = append(ready, addressesOf(source.ready)...), append(names, m.namesOf(source.cluster, source.ready)...)
+	how := w.weighingOf(m, group)
+	if how == byGateway {
+		selector[weightedKey], ready = "true", w.readyGateways(m.cluster)
 	}
-	p.lines[key] = line(selector, m.port, m.consent == followed, ready)
-	p.addNames(m.id, names)
+	var held []string
+	sources := w.sourcesOf(m, group)
+	for _, source := range sources {
+		path := w.path(m.writer, m.cluster, source.id)
+		addresses := w.addressesBy(path, m.cluster, source)
+		names = append(names, m.namesOf(source.cluster, source.podsBy(path))...)
+		if how.holds(m, source, sources) {
+			held = append(held, addresses...)
+		} else {
+			ready = append(ready, addresses...)
+		}
+	}
+	p.lines[key] = line(selector.String(), m.port, m.consent == followed, ready)
+	p.addList(key+" held", held)
+	p.addList(key+" names", names)
 	if m.writer == "" {
 		return
 	}
@@ -121,12 +132,13 @@ func (w *world) expectMember(p picture, m member, group []member) {
 	if m.isQualified() {
 		p.writers[slicesOf{key, "alias"}] = m.writer
 	}
-	if m.consent == merged || m.writer != home { // No other cluster would write what home follows, so that needs no claim.
+	// No other cluster would write what home follows, so that needs a claim only to say whom its selector admits.
+	if m.consent == merged || m.writer != home || m.consent == followed && m.clusterSelector != "" {
 		p.lines[key+" claim"], p.writers[slicesOf{key, "claim"}] = "it is claimed", m.writer
 	}
 	if w.isExposed(m, group) {
 		key += " exposure"
-		p.lines[key], p.writers[slicesOf{key, "exposure"}] = line(selector, m.port, false, addressesOf(m.ready)), m.writer
+		p.lines[key], p.writers[slicesOf{key, "exposure"}] = line(selectorOf(m.name, m.service).String(), m.port, false, addressesOf(m.ready)), m.writer
 	}
 }
 
@@ -140,7 +152,7 @@ func (w *world) sourcesOf(to member, group []member) (used []member) {
 			used, pods = append(used, source), pods+len(source.ready)
 		}
 	}
-	for _, from := range group {
+	for _, from := range to.inFailoverOrder(group) {
 		switch {
 		case len(from.ready) == 0 || !w.gives(from, to, group):
 		case w.isDrained(from, to.writer):
@@ -161,31 +173,45 @@ func (w *world) sourcesOf(to member, group []member) (used []member) {
 	return used
 }
 
+// inFailoverOrder returns the members that the settings name first, and then the others.
+func (s settings) inFailoverOrder(group []member) []member {
+	order := slices.Concat(strings.Split(s.failoverOrder, ","), []string{east, home, west})
+	return slices.SortedFunc(slices.Values(group), func(a, b member) int {
+		return cmp.Compare(slices.Index(order, a.cluster), slices.Index(order, b.cluster))
+	})
+}
+
 // gives reports whether both Services consent, and a request to one can reach the pods of the other.
 func (w *world) gives(from, to member, group []member) bool {
-	if from.cluster == to.cluster || from.consent == withheld || to.writer == "" || from.port != to.port {
+	if !consents(from, to) || from.port != to.port {
+		return false
+	}
+	path := w.path(to.writer, to.cluster, from.id)
+	return path != none && (path != exposed || w.isExposed(from, group))
+}
+
+// consents reports whether the modes and settings of both Services let one give endpoints to the other.
+func consents(from, to member) bool {
+	if from.cluster == to.cluster || from.consent == withheld || to.writer == "" {
 		return false
 	}
 	// Home puts a copy's settings on it only for a peer, so no other writer can know them otherwise.
 	isLimitUnknown := from.consent == copied && !from.handedOver && to.writer != home
-	if !to.admits(from.cluster) || !from.admits(to.cluster) && !isLimitUnknown {
-		return false
-	}
-	network := w.network(to.writer, to.cluster, from.cluster)
-	return network == "Flat" || network == "Exposed" && w.isExposed(from, group)
+	return to.admits(from.cluster) && (from.admits(to.cluster) || isLimitUnknown)
 }
 
 // isExposed reports whether a Service asks for an exposure, and its writer knows of a cluster that might connect to one.
+// A writer opens none in a cluster that it has a tunnel to.
 func (w *world) isExposed(m member, group []member) bool {
-	if m.expose == "" || m.writer == "" {
+	if m.expose == "" || m.writer == "" || w.networkTo(m.writer, m.cluster) == tunnel {
 		return false
 	}
 	return slices.ContainsFunc(othersThan(m.cluster), func(other string) bool {
 		isMerged := slices.ContainsFunc(group, func(there member) bool { return there.cluster == other && there.consent == merged })
 		// A peer does not know which clusters home makes copies in.
 		mayBeKin := other == home || m.writer != home || w.links[linkID(home, other)].follow
-		return m.admits(other) && w.network(m.writer, m.cluster, other) == "Exposed" &&
-			(m.consent == merged || isMerged || mayBeKin && m.traffic != "Local")
+		isNeeded := w.networkTo(m.writer, m.cluster) == exposed || w.networkTo(m.writer, other) == exposed
+		return m.admits(other) && isNeeded && (m.consent == merged || isMerged || mayBeKin && m.traffic != "Local")
 	})
 }
 

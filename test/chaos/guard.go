@@ -4,15 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/client-go/informers"
 	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pilotfish.dev/pilotfish/test/internal/install"
 	"pilotfish.dev/pilotfish/test/internal/metric"
@@ -29,26 +32,73 @@ type guard struct {
 
 	mu    sync.Mutex
 	first error
-	// canaries has the ready addresses in each of our slices, for each canary Service.
-	canaries map[id]map[string][]string
+	// canaries has, for each canary Service, the cluster whose healthy pod each of our slices leads to.
+	canaries map[id]map[string]string
+	// since has, for each rule that is in force, the resource version in each cluster after which it holds.
+	since map[rule]map[string]string
 
 	// The baselines are set by the first check.
 	goroutines float64
 	watches    map[string]float64
 }
 
-func newGuard(ctx context.Context, r *rig) (*guard, error) {
+// rule is one that does not hold all the time. It concerns home and west.
+type rule int
+
+const (
+	// steady means that no healthy endpoint of a canary is withdrawn. It holds unless a fault breaks the tunnel.
+	steady rule = iota
+	// encrypted means that neither cluster writes a plain path between the two. It holds once they have switched to the tunnel.
+	encrypted
+)
+
+func newGuard(r *rig) *guard {
+	return &guard{rig: r, canaries: map[id]map[string]string{}, since: map[rule]map[string]string{}, watches: map[string]float64{}}
+}
+
+// enforce puts a rule in force for the writes from now on. The events of earlier ones may still be on their way.
+func (g *guard) enforce(ctx context.Context, which rule) error {
+	versions := map[string]string{}
+	for _, cluster := range gatewayClusters {
+		var list discoveryv1.EndpointSliceList
+		if err := g.rig.clusters[cluster].List(ctx, &list, client.Limit(1)); err != nil {
+			return err
+		}
+		versions[cluster] = list.ResourceVersion
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.since[which] = versions
+	return nil
+}
+
+func (g *guard) suspend(which rule) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	delete(g.since, which)
+}
+
+// applies reports whether a rule is in force for one write of a slice.
+func (g *guard) applies(which rule, cluster string, slice *discoveryv1.EndpointSlice) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	order, err := resourceversion.CompareResourceVersion(slice.ResourceVersion, g.since[which][cluster])
+	return err == nil && order > 0
+}
+
+// start makes the stranger's Service, and begins to watch once the clusters match the model.
+func (g *guard) start(ctx context.Context) error {
+	r := g.rig
 	theirs := &corev1.Service{
 		ObjectMeta: metav1.ObjectMeta{Namespace: stranger.namespace, Name: stranger.name},
 		Spec:       corev1.ServiceSpec{Selector: map[string]string{"app": "stranger"}, Ports: []corev1.ServicePort{{Port: 80}}},
 	}
 	if err := r.clusters[stranger.cluster].Create(ctx, theirs); err != nil {
-		return nil, err
+		return err
 	}
 	if err := wait.Until(ctx, "the canaries", r.compare); err != nil {
-		return nil, err
+		return err
 	}
-	g := &guard{rig: r, canaries: map[id]map[string][]string{}, watches: map[string]float64{}}
 	for name, c := range r.clusters {
 		factory := informers.NewSharedInformerFactory(c.Clientset, 0)
 		err := errors.Join(
@@ -56,11 +106,12 @@ func newGuard(ctx context.Context, r *rig) (*guard, error) {
 			on(factory.Discovery().V1().EndpointSlices().Informer(), func(slice *discoveryv1.EndpointSlice, gone bool) { g.checkSlice(name, slice, gone) }),
 		)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		factory.Start(ctx.Done())
+		g.watchAnchors(ctx, name)
 	}
-	return g, nil
+	return g.enforce(ctx, steady)
 }
 
 func on[T metav1.Object](informer toolscache.SharedIndexInformer, check func(object T, gone bool)) error {
@@ -85,16 +136,21 @@ func (g *guard) checkService(cluster string, svc *corev1.Service, gone bool, the
 	if at == stranger && (gone || svc.ResourceVersion != theirs.ResourceVersion) {
 		g.fail("the stranger's Service %s was changed", at)
 	}
-	if at.namespace == canary && cluster != east && gone {
+	if at.namespace == canary && cluster != east && gone && svc.Labels[roleKey] != "companion" {
 		g.fail("the canary %s was deleted", at)
 	}
-	rerouted := 0
+	rerouted, original := 0, 0
 	for key := range svc.Spec.Selector {
-		if strings.HasPrefix(key, delegatePrefix) {
+		switch role := svc.Labels[roleKey]; {
+		case key == weightedKey && role != "":
+			g.fail("the %s %s had the selector of a weighted Service", role, at)
+		case strings.HasPrefix(key, delegatePrefix):
 			rerouted++
+		case key != weightedKey:
+			original++
 		}
 	}
-	if rerouted > 0 && rerouted < len(svc.Spec.Selector) {
+	if rerouted > 0 && original > 0 {
 		g.fail("the selector of %s was a mixture: %v", at, svc.Spec.Selector)
 	}
 }
@@ -107,33 +163,48 @@ func (g *guard) checkSlice(cluster string, slice *discoveryv1.EndpointSlice, gon
 	if at == stranger {
 		g.fail("the stranger's Service %s was given endpoints", at)
 	}
-	if at.namespace != canary || cluster == east {
+	if !gone && g.rig.isPlainText(cluster, slice) && g.applies(encrypted, cluster, slice) {
+		g.fail("%s was given a path in plain text, by %s", at, describe(slice))
+	}
+	// A slice of role gateway may repeat the local pods, and goes once Kubernetes lists them again.
+	if at.namespace != canary || cluster == east || slice.Labels[roleKey] == "gateway" {
 		return
 	}
-	withdrawn := g.track(at, slice, gone)
-	for _, address := range canaryPods {
-		if withdrawn.Has(address) {
-			g.fail("the healthy endpoint %s was withdrawn from %s", address, at)
-		}
+	if lost := g.track(at, slice, gone); lost != "" && g.applies(steady, cluster, slice) {
+		g.fail("the healthy endpoint in %s was withdrawn from %s, by %s", lost, at, describe(slice))
 	}
 }
 
-// track records a slice, and returns the addresses that its Service has thereby lost. An
-// address may move between slices, as when one that cannot be updated is replaced.
-func (g *guard) track(at id, slice *discoveryv1.EndpointSlice, gone bool) sets.Set[string] {
+// healthySourceOf returns the cluster whose healthy canary pod a slice leads to, directly or through the tunnel, or "".
+func healthySourceOf(at id, slice *discoveryv1.EndpointSlice) string {
+	inUse := append(readyIn(slice, nil), heldIn(slice, nil)...)
+	if isTunnelled(slice) && len(inUse) > 0 && !slices.Contains(drillNames, at.name) {
+		return slice.Labels[sourceKey]
+	}
+	for pod, address := range canaryPods {
+		if slices.Contains(inUse, address) {
+			return pod.cluster
+		}
+	}
+	return ""
+}
+
+// track records a slice, and returns the cluster whose healthy pod its Service has thereby lost, or "". A pod may move
+// between slices, as when one that cannot be updated is replaced, or the network changes.
+func (g *guard) track(at id, slice *discoveryv1.EndpointSlice, gone bool) (lost string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.canaries[at] == nil {
-		g.canaries[at] = map[string][]string{}
+		g.canaries[at] = map[string]string{}
 	}
 	bySlice := g.canaries[at]
-	lost := sets.New(bySlice[slice.Name]...)
+	lost = bySlice[slice.Name]
 	delete(bySlice, slice.Name)
 	if !gone {
-		bySlice[slice.Name] = readyIn(slice, nil)
+		bySlice[slice.Name] = healthySourceOf(at, slice)
 	}
-	for _, ready := range bySlice {
-		lost.Delete(ready...)
+	if slices.Contains(slices.Collect(maps.Values(bySlice)), lost) {
+		return ""
 	}
 	return lost
 }

@@ -1,7 +1,8 @@
 // Command chaos runs Pilotfish in three clusters, and edits Services, pods, exports, workloads,
-// namespaces and links at random. Meanwhile it breaks the controllers, the API servers and the network
-// between them, and refuses or undoes the controllers' writes. After each round the clusters must come
-// to what an independent model says, within a budget of writes. It is behind `make chaos`.
+// ServiceSets, namespaces, links and the gateways' replicas at random. Meanwhile it breaks the controllers,
+// the API servers, the network between them and the tunnel, and refuses or undoes the controllers' writes.
+// After each round the clusters must come to what an independent model says, within a budget of writes.
+// It is behind `make chaos`.
 package main
 
 import (
@@ -16,6 +17,7 @@ import (
 	"os/signal"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/klog/v2"
@@ -25,17 +27,25 @@ import (
 )
 
 type options struct {
-	seed                     uint64
 	rounds, faults, perFault int
 	kinds                    []fault
+	// network, if set, is the one that home and west return to before each fault and each comparison.
+	network string
 }
 
 func main() {
 	o := options{kinds: faults}
-	flag.Uint64Var(&o.seed, "seed", 1, "chooses the operations and the faults, but not their timing")
-	flag.IntVar(&o.rounds, "rounds", 3, "each ends with a comparison to the model")
+	first := flag.Uint64("seed", 1, "chooses the operations and the faults, but not their timing")
+	seeds := flag.Uint64("seeds", 1, "run this many seeds in turn, from -seed on, each on new clusters")
+	flag.IntVar(&o.rounds, "rounds", 3, "for each seed; each ends with a comparison to the model")
 	flag.IntVar(&o.faults, "faults", 0, "faults in a round (default one of each kind)")
 	flag.IntVar(&o.perFault, "operations", 50, "operations around each fault")
+	flag.Func("network", "return home and west to Flat or to Tunnel before each fault and each comparison", func(name string) error {
+		if o.network = name; name != flat && name != tunnel {
+			return errors.New("it must be Flat or Tunnel")
+		}
+		return nil
+	})
 	flag.Func("only", "inject only these kinds of fault, separated by commas:"+describeFaults(), func(names string) (err error) {
 		o.kinds, err = faultsNamed(strings.Split(names, ","))
 		return err
@@ -45,74 +55,105 @@ func main() {
 	ctrllog.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
 
-	dir, err := os.MkdirTemp("", "pilotfish-chaos-")
-	if err != nil {
-		log.Fatal(err)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	s := newSummary()
+	for seed := *first; seed < *first+*seeds && ctx.Err() == nil; seed++ {
+		log.Printf("Seed %d", seed)
+		record := s.begin(seed)
+		if record.end(playSeed(ctx, o, record)); record.failure != nil {
+			log.Printf("Seed %d failed: %v", seed, record.failure)
+		}
 	}
-	if err := run(dir, o); err != nil {
-		log.Fatalf("FAIL with seed %d: %v\nThe logs are kept in %s", o.seed, err, dir)
-	}
-	log.Printf("PASS: %d operations and %d faults with seed %d", o.rounds*o.faults*o.perFault, o.rounds*o.faults, o.seed)
-	if err := os.RemoveAll(dir); err != nil {
-		log.Fatal(err)
+	stop()
+	if fmt.Print(s); !s.passed() {
+		os.Exit(1)
 	}
 }
 
-func run(dir string, o options) (err error) {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	defer stop()
-	clusters, err := bed.Start(ctx, bed.Options{Dir: dir, Peers: true, Progress: func(step string) { log.Print(step) }})
+// playSeed keeps the logs if it fails.
+func playSeed(ctx context.Context, o options, record *seedRecord) error {
+	dir, err := os.MkdirTemp("", "pilotfish-chaos-")
+	if err != nil {
+		return err
+	}
+	if err := playIn(ctx, dir, o, record); err != nil {
+		record.logs = dir
+		return err
+	}
+	return os.RemoveAll(dir)
+}
+
+func playIn(ctx context.Context, dir string, o options, record *seedRecord) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	values := map[string]string{}
+	for _, cluster := range gatewayClusters {
+		values[cluster] = gatewayValues
+	}
+	clusters, err := bed.Start(ctx, bed.Options{Dir: dir, Peers: true, Values: values, Progress: func(step string) { log.Print(step) }})
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, clusters.Stop()) }()
 
-	random := rand.New(rand.NewPCG(o.seed, 0))
-	r, err := newRig(ctx, clusters)
-	if err != nil {
-		return err
-	}
-	guard, err := newGuard(ctx, r)
-	if err != nil {
+	g := game{options: o, random: rand.New(rand.NewPCG(record.seed, 0)), cards: &deck{kinds: o.kinds}, record: record}
+	if g.rig, err = newRig(ctx, clusters); err != nil {
 		return err
 	}
 	// The first comparison also sets the baseline for leaks.
-	if err := r.settle(ctx, guard); err != nil {
+	if err := g.rig.settle(ctx); err != nil {
 		return err
 	}
-	cards := &deck{kinds: o.kinds}
 	for round := range o.rounds {
 		log.Printf("Round %d", round+1)
-		if err := playRound(ctx, r, guard, random, cards, o); err != nil {
+		if err := g.playRound(ctx); err != nil {
 			return fmt.Errorf("round %d: %w", round+1, err)
 		}
 	}
 	return nil
 }
 
-func playRound(ctx context.Context, r *rig, guard *guard, random *rand.Rand, cards *deck, o options) error {
-	before, err := r.ledger.total()
-	if err != nil {
-		return err
-	}
-	for range o.faults {
-		f := cards.draw(random)
-		log.Printf("  %s: %s", f.name, f.description)
-		if err := errors.Join(r.endure(ctx, random, f, o.perFault), guard.violation()); err != nil {
-			return fmt.Errorf("%s: %w", f.description, err)
+// game is the run of one seed.
+type game struct {
+	options
+	rig    *rig
+	random *rand.Rand
+	cards  *deck
+	record *seedRecord
+}
+
+func (g game) playRound(ctx context.Context) error {
+	g.rig.world.allowance = 0
+	made, err := g.rig.ledger.during(func() error {
+		for range g.faults {
+			f := g.cards.draw(g.random)
+			if err := g.playFault(ctx, f); err != nil {
+				return fmt.Errorf("%s: %w", f.name, err)
+			}
 		}
-	}
-	if err := r.settle(ctx, guard); err != nil {
-		return err
-	}
-	after, err := r.ledger.total()
+		return errors.Join(g.rig.useNetwork(ctx, g.network), g.rig.settle(ctx))
+	})
 	if err != nil {
 		return err
 	}
-	writes, budget := after-before, roundBudget(o.faults*o.perFault, o.faults)
-	if writes > budget {
-		return fmt.Errorf("there were %d writes, and the budget is %d", writes, budget)
+	budget := g.rig.world.allowance + g.faults*writesPerFault
+	if g.record.addRound(made, budget, g.rig.world.hasTunnel()); made.total() > budget {
+		return fmt.Errorf("there were %d writes, and the budget is %d", made.total(), budget)
 	}
-	log.Printf("The clusters match the model, after %d writes of a budget of %d", writes, budget)
+	log.Printf("The clusters match the model, after %d writes of a budget of %d", made.total(), budget)
+	return nil
+}
+
+func (g game) playFault(ctx context.Context, f fault) error {
+	log.Printf("  %s: %s", f.name, f.description)
+	if err := g.rig.useNetwork(ctx, g.network); err != nil {
+		return err
+	}
+	began := time.Now()
+	made, err := g.rig.ledger.during(func() error { return g.rig.endure(ctx, g.random, f, g.perFault) })
+	if err := errors.Join(err, g.rig.guard.violation()); err != nil {
+		return err
+	}
+	g.record.addFault(f.name, g.perFault, time.Since(began), made, g.rig.world.hasTunnel())
 	return nil
 }

@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
 )
 
 // picture is the state of the clusters, as it is or as it must be. Generated names are replaced by what they stand
 // for, and an exposure's address by its cluster.
 type picture struct {
-	// lines has a line of text for each Service, import, claim and set of pod names, under its place.
+	// lines has a line of text for each Service, link, import, claim, split, grant and set of pod names or routes, under its place.
 	lines map[string]string
 	// writers names the cluster that writes a Service's slices of one role. A Service may lack slices that the
 	// model allows, but must have none that it does not.
@@ -25,16 +27,17 @@ func line(selector string, port int32, held bool, ready []string) string {
 	return fmt.Sprintf("selector {%s} port %d finalizer %v ready %v", selector, port, held, slices.Sorted(slices.Values(ready)))
 }
 
-// addNames lists a Service's ready pods as name=address, but for those with a disputed name.
-func (p picture) addNames(at id, names []string) {
-	if len(names) > 0 {
-		p.lines[at.String()+" names"] = fmt.Sprint(slices.Sorted(slices.Values(names)))
+// addList adds a line of items in no particular order, unless there are none.
+func (p picture) addList(key string, items []string) {
+	if len(items) > 0 {
+		p.lines[key] = fmt.Sprint(slices.Sorted(slices.Values(items)))
 	}
 }
 
-func selectorOf(name string, svc service) string {
+// selectorOf returns the selector that a Service has without weights.
+func selectorOf(name string, svc service) labels.Set {
 	prefix := map[bool]string{true: delegatePrefix}[svc.rerouted]
-	return fmt.Sprintf("%[1]sapp=%[2]s,%[1]stier=%[3]s", prefix, name, svc.tier)
+	return labels.Set{prefix + "app": name, prefix + "tier": svc.tier}
 }
 
 // history is the facts that depend on timing, and that the model therefore takes from the clusters.
@@ -49,14 +52,18 @@ type history struct {
 func (w *world) expect(past history) picture {
 	p := newPicture()
 	p.lines[stranger.String()] = line("app=stranger", 80, false, nil)
+	w.expectLinks(p)
+	w.expectSets(p)
 	services := maps.Clone(w.services)
 	maps.Copy(services, past.released)
 	for _, namespace := range modelled {
-		for _, name := range slices.Concat(followedNames, sharedNames, mergedNames) {
+		for _, name := range slices.Concat(followedNames, sharedNames, mergedNames, drillNames, []string{anchoredFollowed, anchoredMerged}) {
 			at := id{home, namespace, name}
 			group := w.groupOf(at, services, past.rerouted[at])
 			for _, m := range group {
 				w.expectMember(p, m, group)
+				w.expectWeights(p, m, group)
+				w.expectTunnel(p, m, group)
 				w.expectMirror(p, m)
 			}
 			for _, cluster := range clusterNames {
@@ -65,6 +72,41 @@ func (w *world) expect(past history) picture {
 		}
 	}
 	return p
+}
+
+// expectLinks has every link Ready. Only one with a tunnel has the other two conditions, and a peer in its gateway's table.
+func (w *world) expectLinks(p picture) {
+	for at, link := range w.links {
+		p.lines[at.String()+" link"] = link.network + ", Ready True"
+		if link.network == tunnel {
+			p.lines[at.String()+" link"] += ", Encrypted True, Reachable True"
+			p.lines[at.String()+" peer"] = "the gateway trusts it"
+		}
+	}
+}
+
+// expectSets adds each ServiceSet's Services. Only the client's leaves out the pods that are not ready.
+func (w *world) expectSets(p picture) {
+	for at, set := range w.sets {
+		add := func(name string, more labels.Set, ready []string) {
+			selector := labels.Merge(selectorOf(at.name, service{tier: set.tier}), more)
+			p.lines[id{at.cluster, at.namespace, name}.String()] = line(selector.String(), 80, false, ready)
+		}
+		pods := w.matching(at, service{tier: set.tier}, ordinary)
+		add(at.name, nil, addressesOf(readyOf(pods)))
+		if set.headless {
+			add(at.name+"-headless", nil, addressesOf(pods))
+		}
+		for place, pod := range w.backends {
+			if set.members && place.namespaceID() == at.namespaceID() && slices.Contains(pods, pod) {
+				add(place.name, labels.Set{podLabel: place.name}, []string{pod.address})
+			}
+		}
+	}
+}
+
+func readyOf(backends []backend) []backend {
+	return slices.DeleteFunc(slices.Clone(backends), func(b backend) bool { return !b.ready })
 }
 
 func (w *world) matching(at id, svc service, kinds ...podKind) (found []backend) {
@@ -88,15 +130,50 @@ func addressesOf(backends []backend) (addresses []string) {
 	return addresses
 }
 
-// network returns the less direct of two clusters' networks, as one cluster's links describe them.
-func (w *world) network(writer, a, b string) string {
-	network := "Flat"
-	for _, cluster := range []string{a, b} {
-		if cluster != writer && network != "None" && w.links[linkID(writer, cluster)].network != "Flat" {
-			network = w.links[linkID(writer, cluster)].network
-		}
+// networkTo returns the network of one cluster's link to another. A cluster is Flat to itself.
+func (w *world) networkTo(writer, cluster string) string {
+	if cluster == writer {
+		return flat
 	}
-	return network
+	return w.links[linkID(writer, cluster)].network
+}
+
+// path returns the network by which a receiving cluster gets to a source, in the slices that one cluster writes. It is
+// the less direct of their two. A writer can lead only its own clients into a tunnel, and has no plain way round one.
+func (w *world) path(writer, receiver string, source id) string {
+	both := []string{w.networkTo(writer, receiver), w.networkTo(writer, source.cluster)}
+	switch {
+	case both[1] == tunnel && receiver == writer && w.covers(source.cluster, source.namespace):
+		return tunnel
+	case slices.Contains(both, tunnel), slices.Contains(both, none):
+		return none
+	case slices.Contains(both, exposed):
+		return exposed
+	default:
+		return flat
+	}
+}
+
+// addressesBy returns what a receiving cluster lists as ready for a source, on one kind of path.
+func (w *world) addressesBy(path, receiver string, source member) []string {
+	switch {
+	case path == none || len(source.ready) == 0:
+		return nil
+	case path == exposed:
+		return []string{"exposure in " + source.cluster}
+	case path == tunnel && source.name != headless:
+		return w.readyGateways(receiver)
+	default:
+		return addressesOf(source.podsBy(path))
+	}
+}
+
+// unexposedPath is the path of a mirror or an import. The Services that those lead to have no exposure.
+func (w *world) unexposedPath(receiver string, source id) string {
+	if path := w.path(receiver, receiver, source); path != exposed {
+		return path
+	}
+	return none
 }
 
 // isDrained reports whether a source is drained in the slices that one cluster writes.
@@ -110,28 +187,27 @@ func (w *world) expectMirror(p picture, m member) {
 	if m.cluster == home || !m.mirrored {
 		return
 	}
-	key, ready := id{home, m.namespace, m.name + "-" + m.cluster}.String(), addressesOf(m.ready)
-	if w.network(home, home, m.cluster) != "Flat" {
-		ready = nil
-	}
+	key, path := id{home, m.namespace, m.name + "-" + m.cluster}.String(), w.unexposedPath(home, m.id)
+	ready := w.addressesBy(path, home, m)
+	p.addList(key+" tunnels", routesBy(path, m))
 	p.lines[key], p.writers[slicesOf{key, "imported"}] = line("", m.port, false, ready), home
 }
 
 // expectImport leaves ports out: which export is the oldest depends on timing. Each
 // shared Service therefore has a port that no other disputes, named for its number.
 func (w *world) expectImport(p picture, at id, group []member) {
-	var exporters, live, drained []string
+	var exporters, live, drained, routes []string
 	for _, m := range group {
 		if !w.exports[m.id] || m.cluster != at.cluster && !w.covers(at.cluster, at.namespace) {
 			continue
 		}
 		exporters = append(exporters, m.cluster)
-		switch {
-		case w.network(at.cluster, at.cluster, m.cluster) != "Flat":
-		case m.cluster != at.cluster && w.isDrained(m, at.cluster):
-			drained = append(drained, addressesOf(m.ready)...)
-		default:
-			live = append(live, addressesOf(m.ready)...)
+		path := w.unexposedPath(at.cluster, m.id)
+		routes = append(routes, routesBy(path, m)...)
+		if addresses := w.addressesBy(path, at.cluster, m); m.cluster != at.cluster && w.isDrained(m, at.cluster) {
+			drained = append(drained, addresses...)
+		} else {
+			live = append(live, addresses...)
 		}
 	}
 	if len(live) == 0 {
@@ -140,6 +216,7 @@ func (w *world) expectImport(p picture, at id, group []member) {
 	if len(exporters) > 0 {
 		key := at.String() + " derived"
 		p.lines[at.String()+" import"] = fmt.Sprint(exporters)
+		p.addList(key+" tunnels", routes)
 		p.lines[key], p.writers[slicesOf{key, "imported"}] = line("", 0, false, live), at.cluster
 	}
 }

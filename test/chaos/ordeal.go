@@ -20,18 +20,22 @@ import (
 const loopTime = 3 * time.Second
 
 // trouble is one part of a fault. It returns the means to end it.
-type trouble func(context.Context) (lift func(context.Context) error, err error)
+type trouble func(context.Context) (lift remedy, err error)
+
+type remedy = func(context.Context) error
 
 // ordeal is a fault that a drill must get through. While it lasts, dead endpoints must leave,
 // the canaries must stay within their budget of writes, and the guard sees that no live one goes.
 type ordeal struct {
 	route
+	// network, if set, is the one that the fault needs between home and west.
+	network  string
 	troubles []trouble
 	// lasts is the least time for which the troubles stay.
 	lasts time.Duration
 	// blocksNewEndpoints is true if the fault may keep a new endpoint from the receiver.
 	blocksNewEndpoints bool
-	// reported, if set, must come to be in one of the followed canary's false conditions.
+	// reported, if set, must come to be in a false condition of the followed canary, or of a Service that the drill changes.
 	reported string
 	// check, if set, must also come to pass, within limit if that is longer than promptly.
 	check func(context.Context) error
@@ -45,6 +49,11 @@ func (r *rig) undergo(ctx context.Context, o ordeal, meanwhile func()) (err erro
 			return err
 		}
 	}
+	unpin, err := r.pinNetwork(ctx, o.network)
+	if err != nil {
+		return err
+	}
+	defer unpin()
 	d, err := r.newDrill(ctx, o.route)
 	if err != nil {
 		return err
@@ -80,7 +89,7 @@ func (r *rig) checkOrdeal(ctx context.Context, o ordeal, d *drill) error {
 		err = o.check(ctx)
 	}
 	if o.reported != "" {
-		err = errors.Join(err, r.checkReported(ctx, o.reported))
+		err = errors.Join(err, r.checkReported(ctx, o.reported, d.reporters))
 	}
 	if o.blocksNewEndpoints {
 		return errors.Join(err, d.checkWithdrawn(ctx))
@@ -94,29 +103,31 @@ func (r *rig) pinEast(ctx context.Context) error {
 	for _, at := range eastLinks {
 		r.world.links[at].follow, r.world.links[at].drain = true, false
 	}
-	for _, ch := range append(r.world.setEastNetwork("Flat"), eastDrain) {
-		if err := r.store(ctx, ch); err != nil {
-			return err
-		}
+	if err := r.store(ctx, append(r.world.setEastNetwork(flat), eastDrain)...); err != nil {
+		return err
 	}
 	return link.AwaitReady(ctx, r.clusters[home], east)
 }
 
-func (r *rig) checkReported(ctx context.Context, words string) error {
-	var svc corev1.Service
-	if err := r.clusters[home].Get(ctx, client.ObjectKey{Namespace: canary, Name: followedCanary.name}, &svc); err != nil {
-		return err
+func (r *rig) checkReported(ctx context.Context, words string, reporters []id) error {
+	var all []metav1.Condition
+	for _, at := range reporters {
+		var svc corev1.Service
+		if err := r.clusters[at.cluster].Get(ctx, client.ObjectKey{Namespace: at.namespace, Name: at.name}, &svc); err != nil {
+			return err
+		}
+		all = append(all, svc.Status.Conditions...)
 	}
-	for _, condition := range svc.Status.Conditions {
+	for _, condition := range all {
 		if condition.Status == metav1.ConditionFalse && strings.Contains(condition.Reason+": "+condition.Message, words) {
 			return nil
 		}
 	}
-	return fmt.Errorf("no condition of %s says %q: %v", followedCanary, words, svc.Status.Conditions)
+	return fmt.Errorf("no condition of %v says %q: %v", reporters, words, all)
 }
 
 // touchCanary gives the followed canary a new annotation, so that its copies have to be updated.
-func (r *rig) touchCanary(ctx context.Context) (lift func(context.Context) error, err error) {
+func (r *rig) touchCanary(ctx context.Context) (lift remedy, err error) {
 	svc := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: canary, Name: followedCanary.name}}
 	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata":{"annotations":{"chaos.test/touched":%q}}}`, rand.String(8)))
 	return nothingToLift, r.await(ctx, patience, "the canary to be edited", func(ctx context.Context) error {

@@ -39,10 +39,10 @@ func killPeer(ctx context.Context, r *rig, random *rand.Rand, meanwhile func()) 
 
 // changeWriter turns peer on or off on home's link to west, so that the followed canary's slices there change hands during a drill.
 func changeWriter(ctx context.Context, r *rig, _ *rand.Rand, meanwhile func()) error {
-	toggle := func(ctx context.Context) (func(context.Context) error, error) {
+	toggle := func(ctx context.Context) (remedy, error) {
 		return nothingToLift, r.store(ctx, r.world.togglePeer(linkID(home, west)))
 	}
-	return r.undergo(ctx, ordeal{route: route{home, west}, troubles: []trouble{toggle}}, meanwhile)
+	return r.undergo(ctx, ordeal{route: route{home, west}, network: flat, troubles: []trouble{toggle}}, meanwhile)
 }
 
 func handOver(ctx context.Context, r *rig, _ *rand.Rand, meanwhile func()) error {
@@ -111,6 +111,6 @@ func (r *rig) issueCredentials(ctx context.Context, name string) error {
 		return err
 	}
 	kubeconfig = r.proxies[name].Kubeconfig(kubeconfig)
-	kubeconfig.Clusters[name].Server = r.relays[name].url()
+	kubeconfig.Clusters[name].Server = "https://" + r.relays[name].address()
 	return link.SetKubeconfig(ctx, r.clusters[home], name, kubeconfig)
 }

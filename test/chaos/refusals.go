@@ -26,10 +26,15 @@ var refusalCodes = []int32{
 // enforce applies a rule in one namespace of one cluster.
 func (r *rig) enforce(cluster, namespace string, rule policy.Rule) trouble {
 	rule.Namespace = namespace
-	return func(ctx context.Context) (func(context.Context) error, error) {
+	return func(ctx context.Context) (remedy, error) {
 		enforced, err := policy.Enforce(ctx, r.clusters[cluster], rule)
 		return enforced.Lift, err
 	}
+}
+
+// enforceAnywhere applies a rule in one of the namespaces that are being edited.
+func (r *rig) enforceAnywhere(random *rand.Rand, rule policy.Rule) trouble {
+	return r.enforce(pick(random, clusterNames...), pick(random, namespaces...), rule)
 }
 
 func refuseSlices(operation policy.Operation) injector {
@@ -38,7 +43,7 @@ func refuseSlices(operation policy.Operation) injector {
 			Resource: "endpointslices", Operations: []policy.Operation{operation}, Action: policy.Refuse(pick(random, refusalCodes...)),
 		}
 		o := ordeal{route: steadyRoute(random), lasts: loopTime, blocksNewEndpoints: operation == policy.Create}
-		o.troubles = []trouble{r.enforce(o.receiver, canary, rule), r.enforce(pick(random, clusterNames...), pick(random, namespaces...), rule)}
+		o.troubles = []trouble{r.enforce(o.receiver, canary, rule), r.enforceAnywhere(random, rule)}
 		if operation != policy.Update { // A slice that cannot be updated is replaced, which leaves nothing to report.
 			o.reported = policy.Refusal
 		}
@@ -52,11 +57,9 @@ func refuseServices(ctx context.Context, r *rig, random *rand.Rand, meanwhile fu
 		Action: policy.Refuse(pick(random, refusalCodes...)),
 	}
 	return r.undergo(ctx, ordeal{
-		route: steadyRoute(random),
-		troubles: []trouble{
-			r.enforce(west, canary, rule), r.enforce(pick(random, clusterNames...), pick(random, namespaces...), rule), r.touchCanary,
-		},
-		lasts: loopTime, reported: policy.Refusal,
+		route:    steadyRoute(random),
+		troubles: []trouble{r.enforce(west, canary, rule), r.enforceAnywhere(random, rule), r.touchCanary},
+		lasts:    loopTime, reported: policy.Refusal,
 	}, meanwhile)
 }
 
@@ -81,7 +84,7 @@ func fillQuotas(ctx context.Context, r *rig, random *rand.Rand, meanwhile func()
 // fullQuota lets no further object like probe be made in its namespace. It writes the quota's
 // status itself, because no quota controller runs.
 func (r *rig) fullQuota(cluster string, counted corev1.ResourceName, probe client.Object) trouble {
-	return func(ctx context.Context) (func(context.Context) error, error) {
+	return func(ctx context.Context) (remedy, error) {
 		c, none := r.clusters[cluster], corev1.ResourceList{counted: resource.MustParse("0")}
 		quota := &corev1.ResourceQuota{
 			ObjectMeta: metav1.ObjectMeta{Namespace: probe.GetNamespace(), GenerateName: "full-"},

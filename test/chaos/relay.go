@@ -2,30 +2,32 @@ package main
 
 import (
 	"context"
+	"errors"
 	"io"
 	"net"
-	"strings"
 	"sync"
 	"sync/atomic"
 )
 
-// relay stands between the controller and an API server. While it is deaf, requests
-// still arrive and take effect, and no answer comes back.
+// relay stands between the controller and an API server, or in front of a gateway's replicas. While it is deaf,
+// requests still arrive and take effect, and no answer comes back.
 type relay struct {
 	listener net.Listener
-	server   string
+	servers  atomic.Pointer[[]string]
 	deaf     atomic.Bool
 
 	mu   sync.Mutex
 	open map[net.Conn]bool
 }
 
-func startRelay(ctx context.Context, server string) (*relay, error) {
+func startRelay(ctx context.Context, servers ...string) (*relay, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
-	r := &relay{listener: listener, server: strings.TrimPrefix(server, "https://"), open: map[net.Conn]bool{}}
+	r := &relay{listener: listener, open: map[net.Conn]bool{}}
+	r.lead(servers...)
+	context.AfterFunc(ctx, func() { listener.Close() })
 	go func() {
 		for {
 			conn, err := listener.Accept()
@@ -38,11 +40,23 @@ func startRelay(ctx context.Context, server string) (*relay, error) {
 	return r, nil
 }
 
-func (r *relay) url() string { return "https://" + r.listener.Addr().String() }
+func (r *relay) address() string { return r.listener.Addr().String() }
+
+// lead sends each new connection to the first of some servers that accepts it.
+func (r *relay) lead(servers ...string) { r.servers.Store(&servers) }
+
+func (r *relay) dial(ctx context.Context) (net.Conn, error) {
+	for _, server := range *r.servers.Load() {
+		if conn, err := new(net.Dialer).DialContext(ctx, "tcp", server); err == nil {
+			return conn, nil
+		}
+	}
+	return nil, errors.New("no server accepts connections")
+}
 
 func (r *relay) carry(ctx context.Context, client net.Conn) {
 	defer client.Close()
-	server, err := new(net.Dialer).DialContext(ctx, "tcp", r.server)
+	server, err := r.dial(ctx)
 	if err != nil {
 		return
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,10 +33,18 @@ type rig struct {
 	// replicas are the two at home. East and west have one each, in peers.
 	replicas []*install.Replica
 	peers    map[string]*install.Replica
+	// installations are those that have a gateway. gateways are its replicas that run, and formerGateways those that
+	// have gone since their logs were last checked.
+	installations  map[string]*install.Pilotfish
+	gateways       map[id]*install.Gateway
+	formerGateways []*install.Gateway
 	// relays and proxies carry only home's links.
 	relays  map[string]*relay
 	proxies map[string]*apiproxy.Proxy
-	ledger  *ledger
+	// balancers are the addresses at which the gateways are dialled.
+	balancers map[string]*relay
+	ledger    *ledger
+	guard     *guard
 
 	world *world
 	// pending are the changes that have yet to be stored, oldest first.
@@ -50,9 +59,10 @@ type rig struct {
 func newRig(ctx context.Context, b *bed.Bed) (*rig, error) {
 	r := &rig{
 		clusters: map[string]*cluster.Cluster{home: b.Home, east: b.East, west: b.West},
-		relays:   map[string]*relay{}, proxies: map[string]*apiproxy.Proxy{}, world: newWorld(),
+		relays:   map[string]*relay{}, proxies: map[string]*apiproxy.Proxy{}, balancers: map[string]*relay{}, world: newWorld(),
+		installations: map[string]*install.Pilotfish{home: b.Pilotfish, west: b.Peers[1]}, gateways: map[id]*install.Gateway{},
 	}
-	r.ledger = newLedger(r.clusters)
+	r.ledger, r.guard = newLedger(r.clusters), newGuard(r)
 	standby, err := b.Pilotfish.AddReplica(ctx)
 	if err != nil {
 		return nil, err
@@ -63,10 +73,15 @@ func newRig(ctx context.Context, b *bed.Bed) (*rig, error) {
 		if r.proxies[remote.Name], err = apiproxy.Start(remote.Config); err != nil {
 			return nil, err
 		}
-		if r.relays[remote.Name], err = startRelay(ctx, r.proxies[remote.Name].URL()); err != nil {
+		if r.relays[remote.Name], err = startRelay(ctx, strings.TrimPrefix(r.proxies[remote.Name].URL(), "https://")); err != nil {
 			return nil, err
 		}
 		if err := r.issueCredentials(ctx, remote.Name); err != nil {
+			return nil, err
+		}
+	}
+	for _, name := range gatewayClusters {
+		if r.balancers[name], err = startRelay(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -78,20 +93,11 @@ func newRig(ctx context.Context, b *bed.Bed) (*rig, error) {
 		r.world.clusterIDs[name] = string(system.UID)
 	}
 
-	for at := range r.world.namespaces {
-		r.note(change{"namespace", at})
+	r.pending = r.world.everything()
+	if err := errors.Join(r.restartReplicas(ctx), wait.Until(ctx, "the first objects", r.flush)); err != nil {
+		return nil, err
 	}
-	for at := range r.world.links {
-		r.note(change{"link", at})
-	}
-	for at := range r.world.services {
-		r.note(change{"service", at})
-		r.note(change{"export", at})
-	}
-	for at := range r.world.backends {
-		r.note(change{"pod", at})
-	}
-	return r, errors.Join(r.restartReplicas(ctx), wait.Until(ctx, "the first objects", r.flush))
+	return r, r.guard.start(ctx)
 }
 
 func (r *rig) note(ch change) {
@@ -115,9 +121,15 @@ func (r *rig) flush(ctx context.Context) (failures error) {
 	return failures
 }
 
-// store makes one change, and waits until the cluster has accepted it.
-func (r *rig) store(ctx context.Context, ch change) error {
-	return r.await(ctx, patience, fmt.Sprint(ch.kind, " ", ch.id, " to be stored"), func(ctx context.Context) error { return r.apply(ctx, ch) })
+// store makes changes in turn, and waits until the clusters have accepted them.
+func (r *rig) store(ctx context.Context, changes ...change) error {
+	for _, ch := range changes {
+		apply := func(ctx context.Context) error { return r.apply(ctx, ch) }
+		if err := r.await(ctx, patience, fmt.Sprint(ch.kind, " ", ch.id, " to be stored"), apply); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // await waits for a check to pass, and meanwhile restarts the replicas that exit.
@@ -147,7 +159,10 @@ func (r *rig) endure(ctx context.Context, random *rand.Rand, f fault, operations
 }
 
 // settle waits for the clusters to match the model, and to stay so with no write.
-func (r *rig) settle(ctx context.Context, g *guard) error {
+func (r *rig) settle(ctx context.Context) error {
+	if err := r.finishSwitch(ctx); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	if err := wait.Until(ctx, "every change to be stored", r.flush); err != nil {
@@ -157,21 +172,16 @@ func (r *rig) settle(ctx context.Context, g *guard) error {
 		if err := errors.Join(r.restartReplicas(ctx), r.compare(ctx)); err != nil {
 			return err
 		}
-		before, err := r.ledger.total()
-		if err != nil {
-			return err
+		further, err := r.ledger.during(func() error { time.Sleep(quiet); return nil })
+		if err == nil && further.total() > 0 {
+			err = fmt.Errorf("there were further writes: %v", further)
 		}
-		time.Sleep(quiet)
-		after, err := r.ledger.total()
-		if err == nil && after != before {
-			err = fmt.Errorf("there were %d further writes, which the audit logs show", after-before)
-		}
-		return errors.Join(err, r.compare(ctx), g.checkLeaks(ctx))
+		return errors.Join(err, r.compare(ctx), r.guard.checkLeaks(ctx))
 	})
 	for _, replica := range append([]*install.Replica{r.peers[east], r.peers[west]}, r.replicas...) {
 		err = errors.Join(err, replica.CheckLog())
 	}
-	return errors.Join(err, g.violation())
+	return errors.Join(err, r.checkGateways(), r.guard.violation())
 }
 
 // restartReplicas does the kubelet's part, also for a leader that lost its Lease.

@@ -5,9 +5,9 @@ import (
 	"math/rand/v2"
 )
 
-// The model never sees a typing mistake, because each is corrected before its fault ends.
+// The model never sees these typing mistakes, because each is corrected before its fault ends.
 
-const mistypedMode = "folow"
+const mistypedMode, mistypedCluster = "folow", "aest"
 
 func mistypeMode(ctx context.Context, r *rig, random *rand.Rand, meanwhile func()) error {
 	return r.undergo(ctx, ordeal{
@@ -16,7 +16,7 @@ func mistypeMode(ctx context.Context, r *rig, random *rand.Rand, meanwhile func(
 }
 
 func (r *rig) wrongMode(namespace string) trouble {
-	return func(ctx context.Context) (func(context.Context) error, error) {
+	return func(ctx context.Context) (remedy, error) {
 		relabel := change{"namespace", id{home, "", namespace}}
 		ns := r.world.namespaces[relabel.id]
 		meant := ns.mode
@@ -38,8 +38,8 @@ func mistypeCluster(ctx context.Context, r *rig, _ *rand.Rand, meanwhile func())
 		r.world.services[followedCanary] = svc
 		return r.store(ctx, change{"service", followedCanary})
 	}
-	slip := func(ctx context.Context) (func(context.Context) error, error) {
-		return func(ctx context.Context) error { return name(ctx, "") }, name(ctx, "aest,west")
+	slip := func(ctx context.Context) (remedy, error) {
+		return func(ctx context.Context) error { return name(ctx, "") }, name(ctx, mistypedCluster+",west")
 	}
 	return r.undergo(ctx, ordeal{route: route{home, east}, troubles: []trouble{slip}, reported: "UnknownCluster"}, meanwhile)
 }

@@ -21,7 +21,7 @@ func admitHostileTenant(ctx context.Context, r *rig, random *rand.Rand, meanwhil
 		return err
 	}
 	remote := pick(random, east, west)
-	fill := func(ctx context.Context) (func(context.Context) error, error) {
+	fill := func(ctx context.Context) (remedy, error) {
 		checkBudget, err := r.ledger.meter(hostileBudget)
 		for _, name := range []string{home, remote} {
 			err = errors.Join(err, worst.Fill(ctx, r.clusters[name], hostile, random, hostileObjects))

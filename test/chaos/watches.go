@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -22,7 +23,7 @@ const silenceNoticed = 65 * time.Second
 var watches = apiproxy.Match{Verb: apiproxy.Watch}
 
 func cutWatches(ctx context.Context, r *rig, random *rand.Rand, meanwhile func()) error {
-	cut := func(context.Context) (func(context.Context) error, error) {
+	cut := func(context.Context) (remedy, error) {
 		r.proxies[east].Cut(watches)
 		r.proxies[west].Cut(watches)
 		return nothingToLift, nil
@@ -55,12 +56,12 @@ func silenceWatches(ctx context.Context, r *rig, random *rand.Rand, meanwhile fu
 func (r *rig) breakWatches(ctx context.Context, name string, rule apiproxy.Rule, reason string, meanwhile func()) error {
 	o := ordeal{
 		route: route{east, home}, blocksNewEndpoints: name == east,
-		check: func(ctx context.Context) error { return r.checkLinkFails(ctx, name, reason) },
+		check: func(ctx context.Context) error { return r.checkLinkFails(ctx, linkID(home, name), "Ready", reason) },
 	}
 	if rule.Hang == apiproxy.AfterHeaders {
 		o.limit = silenceNoticed + promptly
 	}
-	o.troubles = []trouble{func(ctx context.Context) (func(context.Context) error, error) {
+	o.troubles = []trouble{func(ctx context.Context) (remedy, error) {
 		if err := link.AwaitReady(ctx, r.clusters[home], name); err != nil {
 			return nil, err
 		}
@@ -73,14 +74,15 @@ func (r *rig) breakWatches(ctx context.Context, name string, rule apiproxy.Rule,
 	return r.undergo(ctx, o, meanwhile)
 }
 
-func (r *rig) checkLinkFails(ctx context.Context, name, reason string) error {
+// checkLinkFails passes once one of a link's conditions is false. If reason is empty, any will do.
+func (r *rig) checkLinkFails(ctx context.Context, at id, kind, reason string) error {
 	var remote v1alpha1.RemoteCluster
-	if err := r.clusters[home].Get(ctx, client.ObjectKey{Name: name}, &remote); err != nil {
+	if err := r.clusters[at.cluster].Get(ctx, client.ObjectKey{Name: at.name}, &remote); err != nil {
 		return err
 	}
-	ready := meta.FindStatusCondition(remote.Status.Conditions, "Ready")
-	if ready == nil || ready.Status != metav1.ConditionFalse || ready.Reason != reason {
-		return fmt.Errorf("link %s should not be Ready, because of %s, and has %v", name, reason, ready)
+	found := meta.FindStatusCondition(remote.Status.Conditions, kind)
+	if found == nil || found.Status != metav1.ConditionFalse || found.Reason != cmp.Or(reason, found.Reason) {
+		return fmt.Errorf("link %s should not be %s, with reason %q, and has %v", at, kind, reason, found)
 	}
 	return nil
 }

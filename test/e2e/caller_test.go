@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/netip"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -15,6 +17,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pilotfish.dev/pilotfish/test/internal/echo"
 	"pilotfish.dev/pilotfish/test/internal/fleet"
@@ -42,6 +46,14 @@ type caller struct {
 	namespace, name string
 }
 
+// route is a caller, and an app that it calls through the Service of the same name.
+type route struct {
+	from *caller
+	to   *app
+}
+
+func (r route) url() string { return "http://" + r.to.name }
+
 // startCaller returns a pod in the tenant's namespace, once it runs.
 func (tn *tenant) startCaller(t *testing.T, m *fleet.Member) *caller {
 	t.Helper()
@@ -57,12 +69,32 @@ func (tn *tenant) startCaller(t *testing.T, m *fleet.Member) *caller {
 	return c
 }
 
+// reach gives an app a Service at home, and waits until a new caller in some cluster gets the app's answers.
+func (tn *tenant) reach(t *testing.T, from *fleet.Member, to *app, annotations map[string]string) route {
+	t.Helper()
+	url := tn.createService(t, to.name, annotations)
+	r := route{tn.startCaller(t, from), to}
+	r.from.awaitAnswers(t, url, to)
+	return r
+}
+
+// address returns that of the caller's pod.
+func (c *caller) address(t *testing.T) netip.Addr {
+	t.Helper()
+	var pod corev1.Pod
+	must(t, c.member.Get(t.Context(), client.ObjectKey{Namespace: c.namespace, Name: c.name}, &pod))
+	return netip.MustParseAddr(pod.Status.PodIP)
+}
+
+// order prepares a request to the pod itself, through its API server.
+func (c *caller) order(path string, parameters map[string]string) rest.ResponseWrapper {
+	return c.member.Clientset.CoreV1().Pods(c.namespace).ProxyGet("http", c.name, strconv.Itoa(echo.Port), path, parameters)
+}
+
 // get has the pod send one request, on a new connection and with no retry, and
 // returns who answered.
 func (c *caller) get(ctx context.Context, url string) (echo.Identity, error) {
-	body, err := c.member.Clientset.CoreV1().Pods(c.namespace).
-		ProxyGet("http", c.name, strconv.Itoa(echo.Port), echo.RelayPath, map[string]string{echo.RelayParameter: url}).
-		DoRaw(ctx)
+	body, err := c.order(echo.RelayPath, map[string]string{echo.RelayParameter: url}).DoRaw(ctx)
 	if err != nil {
 		return echo.Identity{}, fmt.Errorf("reaching the caller: %w", err)
 	}
@@ -93,6 +125,19 @@ func (c *caller) sample(ctx context.Context, url string, pods []echo.Identity) e
 		return fmt.Errorf("%v did not answer", silent.UnsortedList())
 	}
 	return nil
+}
+
+// answering returns the pods that answer a run of requests to each of some URLs.
+func (c *caller) answering(ctx context.Context, urls ...string) (sets.Set[echo.Identity], error) {
+	pods := sets.New[echo.Identity]()
+	for _, url := range slices.Repeat(urls, sampleSize) {
+		pod, err := c.get(ctx, url)
+		if err != nil {
+			return nil, err
+		}
+		pods.Insert(pod)
+	}
+	return pods, nil
 }
 
 // awaitAnswers waits until requests are answered by all the apps' pods, and no other.

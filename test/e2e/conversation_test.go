@@ -21,7 +21,7 @@ type conversation struct {
 
 func (c *caller) ask(t *testing.T, path string, parameters map[string]string) []byte {
 	t.Helper()
-	body, err := c.member.Clientset.CoreV1().Pods(c.namespace).ProxyGet("http", c.name, strconv.Itoa(echo.Port), path, parameters).DoRaw(t.Context())
+	body, err := c.order(path, parameters).DoRaw(t.Context())
 	must(t, err)
 	return body
 }

@@ -61,11 +61,12 @@ func testCuttingThePath(t *testing.T, tn *tenant, open []string, mend func() err
 		}
 	}
 	awaitAll := func() {
-		tn.awaitImports(t)
+		tn.awaitImports(t, endpoints.IsReady, names...)
 		awaitLink(t, tn.Home, tn.East, "Reachable=True")
 		from.awaitAnswers(t, "http://"+names[cutServices-1], atHome, inEast)
 	}
 	awaitAll()
+	from.awaitProxy(t) // One Service's answers do not show that it has the others' slices.
 
 	t.Log("The path is cut, while both API servers answer")
 	nextMoved := tn.watchImports(t)
@@ -113,24 +114,30 @@ func (tn *tenant) imports() metav1.ListOptions {
 	return metav1.ListOptions{LabelSelector: "pilotfish.dev/source-cluster=" + tn.East.Name}
 }
 
-// awaitImports waits until every Service at home has a ready endpoint from east.
-func (tn *tenant) awaitImports(t *testing.T) {
+// importing returns the Services at home that have an endpoint from east which passes a test.
+func (tn *tenant) importing(ctx context.Context, passes func(discoveryv1.Endpoint) bool) (sets.Set[string], error) {
+	list, err := tn.Home.Clientset.DiscoveryV1().EndpointSlices(tn.namespace).List(ctx, tn.imports())
+	if err != nil {
+		return nil, err
+	}
+	services := sets.New[string]()
+	for _, slice := range list.Items {
+		if slices.ContainsFunc(slice.Endpoints, passes) {
+			services.Insert(slice.Labels[discoveryv1.LabelServiceName])
+		}
+	}
+	return services, nil
+}
+
+// awaitImports waits until some Services at home, and no others, have an endpoint from east that passes a test.
+func (tn *tenant) awaitImports(t *testing.T, passes func(discoveryv1.Endpoint) bool, services ...string) {
 	t.Helper()
 	eventually(t, "every Service to have a slice from east", func(ctx context.Context) error {
-		list, err := tn.Home.Clientset.DiscoveryV1().EndpointSlices(tn.namespace).List(ctx, tn.imports())
-		if err != nil {
-			return err
+		importing, err := tn.importing(ctx, passes)
+		if err == nil && !importing.Equal(sets.New(services...)) {
+			return fmt.Errorf("%d of %d have an endpoint from there", importing.Len(), len(services))
 		}
-		importing := sets.New[string]()
-		for _, slice := range list.Items {
-			if slices.ContainsFunc(slice.Endpoints, endpoints.IsReady) {
-				importing.Insert(slice.Labels[discoveryv1.LabelServiceName])
-			}
-		}
-		if importing.Len() != cutServices {
-			return fmt.Errorf("%d Services have a ready endpoint from there", importing.Len())
-		}
-		return nil
+		return err
 	})
 }
 

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"pilotfish.dev/pilotfish/internal/kube/endpoints"
 	"pilotfish.dev/pilotfish/test/internal/echo"
 	"pilotfish.dev/pilotfish/test/internal/fleet"
 	"pilotfish.dev/pilotfish/test/internal/install"
@@ -29,10 +30,7 @@ const gatewayNodePort = "30443"
 // the clusters admits only the gateways' port and the API servers'.
 func TestTunnel(t *testing.T) {
 	f := startTunnels(t)
-	steps := []struct {
-		name string
-		test func(*testing.T)
-	}{
+	runInOrder(t, []step{
 		{"ReplacesExposed", f.testReplacingExposed},
 		{"CarriesEachKindOfTrafficEncrypted", f.testEachKindOfTraffic},
 		{"SurvivesNewCertificatesAndCAs", f.testNewCertificates},
@@ -44,9 +42,19 @@ func TestTunnel(t *testing.T) {
 		}},
 		{"EndsWhatIsNoLongerShared", f.testUnsharing},
 		{"GivesWayToExposed", f.testReturningToExposed},
-	}
-	for _, step := range steps {
-		if !t.Run(step.name, step.test) {
+	})
+}
+
+// step is a subtest that builds on those before it.
+type step struct {
+	name string
+	test func(*testing.T)
+}
+
+// runInOrder stops at the first step that fails.
+func runInOrder(t *testing.T, steps []step) {
+	for _, s := range steps {
+		if !t.Run(s.name, s.test) {
 			return
 		}
 	}
@@ -60,14 +68,6 @@ type tunnels struct {
 	routes []route
 	plugin func(t *testing.T, args ...string)
 }
-
-// route is a caller, and an app in another cluster that it calls.
-type route struct {
-	from *caller
-	to   *app
-}
-
-func (r route) url() string { return "http://" + r.to.name }
 
 const (
 	streamingService = `
@@ -92,33 +92,72 @@ spec:
 `
 )
 
-func startTunnels(t *testing.T) *tunnels {
+// gatewayFleet is the fleet that TestTunnel hands on to TestWeightsThroughATunnel, which switches it off.
+var gatewayFleet *fleet.Fleet
+
+func switchOffGateways(ctx context.Context) error {
+	if gatewayFleet == nil {
+		return nil
+	}
+	return gatewayFleet.SwitchOff(ctx)
+}
+
+// meshGateways returns a new tenant in gatewayFleet, with the link Exposed. It starts that fleet if it does not run.
+func meshGateways(t *testing.T) *tunnels {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), startTimeout)
 	defer cancel()
-	bare, err := startBare(ctx, fleet.Options{Name: "tunnel-" + rand.String(5), Topology: fleet.Overlapping})
-	must(t, err)
-	cleanup(t, bare.SwitchOff)
-
-	values := []string{
-		"--set=replicas=1,metrics.secure=false,gateway.enabled=true,gateway.service.type=NodePort,gateway.service.nodePort=" + gatewayNodePort,
-		fmt.Sprintf("--set=externalCIDRs={%s}", bare.LAN.Guests),
+	isNew := gatewayFleet == nil || gatewayFleet.Home.IsOff()
+	if isNew {
+		var err error
+		gatewayFleet, err = startBare(ctx, fleet.Options{Name: "tunnel-" + rand.String(5), Topology: fleet.Overlapping})
+		must(t, err)
 	}
-	var installs errgroup.Group
-	installs.Go(func() error { return bare.Home.Install(ctx, values...) })
-	installs.Go(func() error {
-		return bare.East.Install(ctx, append(slices.Clone(values), fleet.SelfManagedCertificate)...)
+	cleanup(t, func(ctx context.Context) error {
+		if t.Failed() { // A step that failed may have left the fleet in any state.
+			return gatewayFleet.SwitchOff(ctx)
+		}
+		return nil
 	})
-	if err := installs.Wait(); err != nil {
-		t.Fatalf("%v\n%s%s", err, describe(bare.Home, install.Namespace), describe(bare.East, install.Namespace))
+	if isNew {
+		installGateways(t, gatewayFleet)
 	}
 
-	f := &tunnels{tenant: newTenant(t, bare, "merge")}
+	f := &tunnels{tenant: newTenant(t, gatewayFleet, "merge")}
 	f.plugin = func(t *testing.T, args ...string) {
 		t.Helper()
 		pluginFor(t, f.Members()...)(args...)
 	}
 	f.mesh(t, "Exposed")
+	return f
+}
+
+// installGateways installs or upgrades Pilotfish in both clusters at once. The flags are Helm's.
+func installGateways(t *testing.T, f *fleet.Fleet, flags ...string) {
+	t.Helper()
+	values := append([]string{
+		"--set=replicas=1,metrics.secure=false,gateway.enabled=true,gateway.service.type=NodePort,gateway.service.nodePort=" + gatewayNodePort,
+		fmt.Sprintf("--set=externalCIDRs={%s}", f.LAN.Guests),
+	}, flags...)
+	var installs errgroup.Group
+	installs.Go(func() error { return f.Home.Install(t.Context(), values...) })
+	installs.Go(func() error {
+		return f.East.Install(t.Context(), append(slices.Clone(values), fleet.SelfManagedCertificate)...)
+	})
+	if err := installs.Wait(); err != nil {
+		t.Fatalf("%v\n%s%s", err, describe(f.Home, install.Namespace), describe(f.East, install.Namespace))
+	}
+}
+
+// upgradeGateways replaces the controllers and the gateways, through Helm. It does not wait for the old pods to go.
+func upgradeGateways(t *testing.T, f *fleet.Fleet, build string) {
+	t.Helper()
+	installGateways(t, f, fmt.Sprintf("--set=podAnnotations.build=%s,gateway.podAnnotations.build=%[1]s", build))
+}
+
+func startTunnels(t *testing.T) *tunnels {
+	t.Helper()
+	f := meshGateways(t)
 	var apps []*app
 	for _, m := range f.Members() {
 		apps = append(apps, f.deployPods(t, m, appLabel, "in-"+m.Name, 1, echoPod(m)))
@@ -261,12 +300,24 @@ func (f *tunnels) testEachKindOfTraffic(t *testing.T) {
 
 func (f *tunnels) testUnsharing(t *testing.T) {
 	r := f.routes[0]
+	r.from.awaitAnswers(t, r.url(), r.to)
 	stream := r.from.converse(t, "tcp", r.to.name)
+	awaitOpenConnections(t, r.to.member, 1)
 	f.kubectl(t, r.to.member, "annotate", "service", r.to.name, "pilotfish.dev/clusters="+r.to.member.Name)
 	awaitOpenConnections(t, r.to.member, 0)
 	if result := stream.end(t); result.Failure == "" {
 		t.Errorf("a stream to a Service that is no longer shared went on, with %s", result.Identity)
 	}
+
+	// If the withdrawal were still on its way, the old rules could answer, and it would then fail the next step's requests.
+	eventually(t, "home to withdraw the endpoints", func(ctx context.Context) error {
+		importing, err := f.importing(ctx, endpoints.IsReady)
+		if importing.Has(r.to.name) {
+			return errors.New("a slice has them")
+		}
+		return err
+	})
+	r.from.awaitProxy(t)
 	f.kubectl(t, r.to.member, "annotate", "service", r.to.name, "pilotfish.dev/clusters-")
 	f.awaitRoutes(t)
 }

@@ -16,23 +16,13 @@ var exposeOnNodePort = map[string]string{"pilotfish.dev/expose": "NodePort"}
 func TestExposedHomeReachesDelegatePods(t *testing.T) {
 	tn := newTenant(t, exposed(t), "reroute")
 	t.Parallel()
-	delegates := tn.deploy(t, tn.East, delegateLabel, "web", 2)
-	url := tn.createService(t, "web", exposeOnNodePort)
-	fromHome := tn.startCaller(t, tn.Home)
-
-	fromHome.awaitAnswers(t, url, delegates)
-	checkNoDirectRoute(t, fromHome, delegates)
+	checkNoDirectRoute(t, tn.reach(t, tn.Home, tn.deploy(t, tn.East, delegateLabel, "web", 2), exposeOnNodePort))
 }
 
 func TestExposedEastReachesHomePods(t *testing.T) {
 	tn := newTenant(t, exposed(t), "reroute")
 	t.Parallel()
-	atHome := tn.deploy(t, tn.Home, appLabel, "db", 1)
-	url := tn.createService(t, "db", exposeOnNodePort)
-	fromEast := tn.startCaller(t, tn.East)
-
-	fromEast.awaitAnswers(t, url, atHome)
-	checkNoDirectRoute(t, fromEast, atHome)
+	checkNoDirectRoute(t, tn.reach(t, tn.East, tn.deploy(t, tn.Home, appLabel, "db", 1), exposeOnNodePort))
 }
 
 // If an exposure led to imported endpoints too, requests would circle between the clusters.
@@ -49,9 +39,10 @@ func TestExposedSpreadsOverBothClusters(t *testing.T) {
 
 // checkNoDirectRoute shows that a remote pod's address means something else where the
 // caller is. It leads nowhere, or to a local pod that has the same one.
-func checkNoDirectRoute(t *testing.T, from *caller, remote *app) {
+func checkNoDirectRoute(t *testing.T, r route) {
 	t.Helper()
-	for _, pod := range remote.settled(t) {
+	from := r.from
+	for _, pod := range r.to.settled(t) {
 		addr, err := netip.ParseAddr(pod.Status.PodIP)
 		must(t, err)
 		if !from.member.PodRange.Contains(addr) {

@@ -10,8 +10,5 @@ import (
 func TestOptingInKeepsLocalPods(t *testing.T) {
 	tn := newTenant(t, flat(t), "reroute")
 	t.Parallel()
-	web := tn.deploy(t, tn.Home, appLabel, "web", 1)
-	url := tn.createService(t, "web", nil)
-
-	tn.startCaller(t, tn.Home).awaitAnswers(t, url, web)
+	tn.reach(t, tn.Home, tn.deploy(t, tn.Home, appLabel, "web", 1), nil)
 }

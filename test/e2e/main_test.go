@@ -7,9 +7,11 @@
 // stays within its own namespace calls t.Parallel, after it has its fleet, so that no
 // start competes with its requests. One that disturbs a link, a cluster or the
 // controller does not, and puts things back when it ends. The tests that need
-// three clusters have a fleet of their own, in trio_test.go, and so have those of the gateway, in
-// encrypted_tunnel_test.go. That file and endpoint_health_test.go sort first, so that no idle fleet takes processor
-// time from what they time.
+// three clusters have a fleet of their own, in trio_test.go, and so have those of tunnels, in
+// encrypted_tunnel_test.go and encrypted_tunnel_weights_test.go. Those files and endpoint_health_test.go sort first,
+// so that no idle fleet takes processor time from what they time.
+//
+// TestDrill takes minutes, so make e2e leaves it out. Run it with make drill.
 package e2e
 
 import (
@@ -45,7 +47,7 @@ const startTimeout = 5 * time.Minute
 // These return a fleet with Pilotfish at home, linked to east. ExternalWorkloads may be
 // on the machines that a test adds.
 var (
-	// flat has routes between its pod networks, and a Flat link.
+	// flat has routes between its pod networks, and a Flat link. Home has a gateway, for weights.
 	flat func(*testing.T) *fleet.Fleet
 	// exposed has one pod range in both clusters, and an Exposed link. East runs Pilotfish
 	// too, with an Exposed link back, because mirrors need it to make their exposures.
@@ -134,7 +136,7 @@ func connect(ctx context.Context, f *fleet.Fleet, link v1alpha1.RemoteClusterSpe
 	if link.Network == v1alpha1.NetworkExposed {
 		return f.Mesh(ctx, link, allowGuests)
 	}
-	if err := f.Home.Install(ctx, allowGuests); err != nil {
+	if err := f.Home.Install(ctx, allowGuests, "--set=gateway.enabled=true,gateway.service.type=ClusterIP"); err != nil {
 		return err
 	}
 	return f.Home.Link(ctx, f.East, link)

@@ -13,7 +13,7 @@ import (
 func testTurningPeerOnAndOff(t *testing.T, f *trio) {
 	followed, merged := newTenant(t, f.Fleet, "follow"), newTenant(t, f.Fleet, "merge")
 	url := followed.createService(t, "web", nil)
-	merged.createServiceEverywhere(t, "web")
+	merged.createServiceEverywhere(t)
 	inWest, atHome := followed.deploy(t, f.West, appLabel, "web", 1), merged.deploy(t, f.Home, appLabel, "web", 1)
 	routes := []route{
 		{followed.startCaller(t, f.East), inWest},
@@ -63,7 +63,7 @@ func testTurningPeerOnAndOff(t *testing.T, f *trio) {
 
 func testDrainingAPeer(t *testing.T, f *fleet.Fleet) {
 	tn := newTenant(t, f, "merge")
-	url := tn.createServiceEverywhere(t, "web")
+	url := tn.createServiceEverywhere(t)
 	atHome, inEast := tn.deploy(t, tn.Home, appLabel, "web", 1), tn.deploy(t, tn.East, appLabel, "web", 1)
 	// West's pod has no preStop delay, so only the drain keeps requests from it as it stops.
 	inWest := tn.deployPods(t, tn.West, appLabel, "web", 1, echoPod(tn.West))
@@ -100,7 +100,7 @@ func testLosingAPeer(t *testing.T, f *fleet.Fleet) {
 	}
 	tn := newTenant(t, f, "merge")
 	db := tn.deployEtcd(t)
-	url := tn.createServiceEverywhere(t, "web")
+	url := tn.createServiceEverywhere(t)
 	atHome := tn.deploy(t, tn.Home, appLabel, "web", 1)
 	inEast, inWest := tn.deploy(t, tn.East, appLabel, "web", 1), tn.deploy(t, tn.West, appLabel, "web", 1)
 	callers := []*caller{tn.startCaller(t, tn.East), tn.startCaller(t, tn.West)}

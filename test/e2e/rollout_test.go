@@ -14,31 +14,25 @@ func TestRollingUpdateFailsNoRequest(t *testing.T) {
 	for name, network := range map[string]func(*testing.T) *fleet.Fleet{"Flat": flat, "Exposed": exposed} {
 		t.Run(name, func(t *testing.T) {
 			tn := newTenant(t, network(t), "reroute")
-			delegates := tn.deploy(t, tn.East, delegateLabel, "web", 2)
-			url := tn.createService(t, "web", exposeOnNodePort)
-			fromHome := tn.startCaller(t, tn.Home)
-			fromHome.awaitAnswers(t, url, delegates)
+			r := tn.reach(t, tn.Home, tn.deploy(t, tn.East, delegateLabel, "web", 2), exposeOnNodePort)
 
-			defer fromHome.sendSteadily(t, url)()
-			delegates.roll(t)
-			fromHome.awaitAnswers(t, url, delegates)
+			defer r.from.sendSteadily(t, r.url())()
+			r.to.roll(t)
+			r.from.awaitAnswers(t, r.url(), r.to)
 		})
 	}
 }
 
 func TestLosingTheLeaderFailsNoRequest(t *testing.T) {
 	tn := newTenant(t, flat(t), "reroute")
-	delegates := tn.deploy(t, tn.East, delegateLabel, "web", 1)
-	url := tn.createService(t, "web", nil)
-	fromHome := tn.startCaller(t, tn.Home)
-	fromHome.awaitAnswers(t, url, delegates)
+	r := tn.reach(t, tn.Home, tn.deploy(t, tn.East, delegateLabel, "web", 1), nil)
 
-	defer fromHome.sendSteadily(t, url)()
+	defer r.from.sendSteadily(t, r.url())()
 	replaceLeader(t, tn.Home)
 
 	// Only a leader that is at work can add an endpoint, and then take the old ones away.
-	delegates.scale(t, 2)
-	fromHome.awaitAnswers(t, url, delegates)
-	delegates.roll(t)
-	fromHome.awaitAnswers(t, url, delegates)
+	r.to.scale(t, 2)
+	r.from.awaitAnswers(t, r.url(), r.to)
+	r.to.roll(t)
+	r.from.awaitAnswers(t, r.url(), r.to)
 }

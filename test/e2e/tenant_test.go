@@ -93,11 +93,11 @@ func (tn *tenant) createService(t *testing.T, name string, annotations map[strin
 	return tn.createServiceIn(t, tn.Home, name, annotations)
 }
 
-// createServiceEverywhere is createService in every cluster.
-func (tn *tenant) createServiceEverywhere(t *testing.T, name string) (url string) {
+// createServiceEverywhere is createService for web, in every cluster.
+func (tn *tenant) createServiceEverywhere(t *testing.T) (url string) {
 	t.Helper()
 	for _, m := range tn.Members() {
-		url = tn.createServiceIn(t, m, name, nil)
+		url = tn.createServiceIn(t, m, "web", nil)
 	}
 	return url
 }
@@ -189,7 +189,8 @@ func (a *app) settled(t *testing.T) []corev1.Pod {
 		if status.ObservedGeneration != deployment.Generation || status.Replicas != want || status.UpdatedReplicas != want || status.ReadyReplicas != want {
 			return fmt.Errorf("at generation %d its status is %+v", deployment.Generation, status)
 		}
-		if err := a.member.List(ctx, &pods, client.InNamespace(a.tenant.namespace), client.MatchingLabels(a.labels)); err != nil {
+		ofDeployments := client.HasLabels{appsv1.DefaultDeploymentUniqueLabelKey}
+		if err := a.member.List(ctx, &pods, client.InNamespace(a.tenant.namespace), client.MatchingLabels(a.labels), ofDeployments); err != nil {
 			return err
 		}
 		if len(pods.Items) != int(want) {

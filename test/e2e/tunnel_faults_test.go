@@ -97,9 +97,15 @@ func awaitTrust(t *testing.T, m *fleet.Member, other *tunnel.Identity) {
 }
 
 func (f *tunnels) testNewCertificates(t *testing.T) {
+	defer f.load(t, "tcp", "udp")()
+	f.rotateCertificates(t)
+	f.awaitRoutes(t)
+}
+
+// rotateCertificates renews a certificate, and then replaces both gateways' CAs.
+func (f *tunnels) rotateCertificates(t *testing.T) {
 	const issued, selfManaged, authority = "pilotfish-gateway-tls", "pilotfish-gateway-self-managed-tls", "pilotfish-gateway-ca"
 	atHome, inEast := awaitCertificate(t, f.Home, issued, nil), awaitCertificate(t, f.East, selfManaged, nil)
-	defer f.load(t, "tcp", "udp")()
 
 	t.Log("cert-manager renews home's certificate")
 	inOwnNamespace(t, f.Home, "delete", "secret", issued)
@@ -117,7 +123,6 @@ func (f *tunnels) testNewCertificates(t *testing.T) {
 	}
 	awaitTrust(t, f.East, newAtHome)
 	awaitTrust(t, f.Home, newInEast)
-	f.awaitRoutes(t)
 }
 
 func (f *tunnels) testStoppingTheController(t *testing.T) {
@@ -142,8 +147,8 @@ func (f *tunnels) testStoppingTheController(t *testing.T) {
 	}
 }
 
-// awaitReplicas waits until a cluster has two ready replicas that are not among some earlier ones, and the slices list
-// just those. It returns them.
+// awaitReplicas waits until a cluster has two ready replicas that are not among some earlier ones, and the slices of
+// the routes' Services list just those. It returns them.
 func (f *tunnels) awaitReplicas(t *testing.T, m *fleet.Member, earlier ...corev1.Pod) (replicas []corev1.Pod) {
 	t.Helper()
 	eventually(t, "the slices in "+m.Name+" to list the new replicas", func(ctx context.Context) error {
@@ -154,7 +159,7 @@ func (f *tunnels) awaitReplicas(t *testing.T, m *fleet.Member, earlier ...corev1
 		}
 		listed := sets.New[string]()
 		for _, slice := range list.Items {
-			if strings.HasPrefix(slice.Name, "in-") {
+			if slices.ContainsFunc(f.routes, func(r route) bool { return r.to.name == slice.Labels[discoveryv1.LabelServiceName] }) {
 				maps.Copy(listed, endpoints.Passing(&slice, endpoints.IsReady))
 			}
 		}
@@ -182,7 +187,10 @@ func (f *tunnels) testRollout(t *testing.T) {
 	for _, m := range f.Members() {
 		f.awaitReplicas(t, m, old[m]...)
 	}
-	for _, r := range f.routes { // By the end of this the old replicas take no new connections, and carry only the streams.
+	for _, r := range f.routes {
+		r.from.awaitProxy(t)
+	}
+	for _, r := range f.routes { // The old replicas now get no new connections, and carry only the streams.
 		r.from.checkAnswersStay(t, r.url(), r.to)
 		r.from.converse(t, "udp", r.to.name).checkEnds(t, r.to.member)
 	}
@@ -190,7 +198,20 @@ func (f *tunnels) testRollout(t *testing.T) {
 		stream.checkEnds(t, f.Others(stream.from.member)[0])
 	}
 	for m, replicas := range old {
-		inOwnNamespace(t, m, "wait", "--for=delete", "pod/"+replicas[0].Name, "pod/"+replicas[1].Name, "--timeout="+patience.String())
+		awaitGone(t, m, replicas)
+	}
+}
+
+// awaitGone waits until some pods no longer exist.
+func awaitGone(t *testing.T, m *fleet.Member, pods []corev1.Pod) {
+	t.Helper()
+	for _, pod := range pods {
+		eventually(t, pod.Name+" in "+m.Name+" to be gone", func(ctx context.Context) error {
+			if err := m.Get(ctx, client.ObjectKeyFromObject(&pod), &corev1.Pod{}); err != nil {
+				return client.IgnoreNotFound(err)
+			}
+			return errors.New("it still exists")
+		})
 	}
 }
 
@@ -262,7 +283,8 @@ func (f *tunnels) testKillingAReplica(t *testing.T) {
 	f.awaitReplicas(t, f.East, victim)
 }
 
-// killContainerOf ends a gateway's process as a crash would. The sandbox shows only the processes that it started.
+// killContainerOf ends the process of a gateway or an echo pod as a crash would. The sandbox shows only the
+// processes that it started.
 func killContainerOf(pod string) error {
 	commands, err := filepath.Glob("/proc/[0-9]*/cmdline")
 	for _, name := range commands {

@@ -19,6 +19,7 @@ import (
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/admiralty"
 	"pilotfish.dev/pilotfish/internal/kube/settings"
+	"pilotfish.dev/pilotfish/test/internal/cluster"
 )
 
 func expectRefusal(t *testing.T, err error, phrases ...string) {
@@ -42,28 +43,33 @@ func TestAdmissionOfTheSameManifestChangesNothing(t *testing.T) {
 			svc := authored(t, newNamespace(t, settings.Reroute, east, west), author, nil)
 			must(t, storedRerouted(tool.store(t, svc), author))
 			first := await(t, home, svc.Namespace, svc.Name, isFollowed)
-
-			// Times in managedFields count seconds, and would hide a write in the same one.
-			settled := time.Now().Unix()
-			eventually(t, "the next second", func(context.Context) error {
-				if time.Now().Unix() == settled {
-					return errors.New("it has not begun")
-				}
-				return nil
-			})
-
-			// This covers the resourceVersion, so not even a write took place.
-			if diff := cmp.Diff(first, tool.store(t, svc)); diff != "" {
-				t.Errorf("the second apply changed the Service (-first +second):\n%s", diff)
-			}
-			if tool != clientSideApply && tool != serverSideApply {
-				return
-			}
-			file := manifestFileOf(t, t.TempDir(), svc)
-			if out, err := home.Kubectl(t.Context(), "diff", "--filename", file, fmt.Sprint("--server-side=", tool.isServerSide())); err != nil || out.Stdout != "" {
-				t.Errorf("kubectl diff: %v\n%s", err, out.Stdout)
-			}
+			tool.expectNoDrift(t, home, svc, first)
 		})
+	}
+}
+
+// expectNoDrift applies a manifest again, and checks that the Service stays as it was first stored.
+func (tool authorTool) expectNoDrift(t *testing.T, c *cluster.Cluster, manifest, first *corev1.Service) {
+	t.Helper()
+	// Times in managedFields count seconds, and would hide a write in the same one.
+	settled := time.Now().Unix()
+	eventually(t, "the next second", func(context.Context) error {
+		if time.Now().Unix() == settled {
+			return errors.New("it has not begun")
+		}
+		return nil
+	})
+
+	// This covers the resourceVersion, so not even a write took place.
+	if diff := cmp.Diff(first, tool.storeIn(t, c, manifest)); diff != "" {
+		t.Errorf("the second apply changed the Service (-first +second):\n%s", diff)
+	}
+	if tool != clientSideApply && tool != serverSideApply {
+		return
+	}
+	file := manifestFileOf(t, t.TempDir(), manifest)
+	if out, err := c.Kubectl(t.Context(), "diff", "--filename", file, fmt.Sprint("--server-side=", tool.isServerSide())); err != nil || out.Stdout != "" {
+		t.Errorf("kubectl diff: %v\n%s", err, out.Stdout)
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/admiralty"
 	"pilotfish.dev/pilotfish/internal/kube/settings"
+	"pilotfish.dev/pilotfish/test/internal/cluster"
 )
 
 var differentialSeeds = flag.Uint64("differential-seeds", 2, "how many random sequences of each kind TestDifferential runs")
@@ -35,22 +36,35 @@ const (
 // cannot learn that the chart has it.
 func TestDifferential(t *testing.T) {
 	t.Parallel()
-	kubectlTools := []authorTool{clientSideApply, serverSideApply, kubectlPatch, kubectlReplace, kubectlSet}
-	helmTools := []authorTool{clientSideHelm, serverSideHelm}
-	for _, kind := range []struct {
-		name  string
-		tools []authorTool
-		moves func(*twins) []selectorMove
-	}{
-		{"all", slices.Concat(kubectlTools, helmTools), func(*twins) []selectorMove { return []selectorMove{thereAndBack} }},
+	runDifferential(t, differentialKinds, newTwins)
+}
+
+// differentialKind is a family of random sequences.
+type differentialKind struct {
+	name  string
+	tools []authorTool
+	moves func(*twins) []selectorMove
+}
+
+var (
+	kubectlTools      = []authorTool{clientSideApply, serverSideApply, kubectlPatch, kubectlReplace, kubectlSet}
+	helmTools         = []authorTool{clientSideHelm, serverSideHelm}
+	everyTool         = slices.Concat(kubectlTools, helmTools)
+	differentialKinds = []differentialKind{
+		{"all", everyTool, func(*twins) []selectorMove { return []selectorMove{thereAndBack} }},
 		{"kubectl", kubectlTools, (*twins).possibleMoves},
 		{"helm", helmTools, (*twins).possibleMoves},
-	} {
+	}
+)
+
+func runDifferential(t *testing.T, kinds []differentialKind, newPair func(t *testing.T, withRegexp bool) *twins) {
+	t.Helper()
+	for _, kind := range kinds {
 		for seed := range *differentialSeeds {
 			t.Run(fmt.Sprintf("%s-%d", kind.name, seed), func(t *testing.T) {
 				t.Parallel()
 				random := rand.New(rand.NewPCG(seed, uint64(len(kind.tools))))
-				pair := newTwins(t, seed%2 == 1)
+				pair := newPair(t, seed%2 == 1)
 				creators := slices.DeleteFunc(slices.Clone(kind.tools), func(tool authorTool) bool { return !slices.Contains(manifestTools, tool) })
 				pair.write(drawOne(random, creators), drawSelector(random))
 				for range differentialWrites - 1 {
@@ -112,27 +126,38 @@ const (
 	toRerouted    selectorMove = "reroute"
 	thereAndBack  selectorMove = "restore and reroute"
 	toFollow      selectorMove = "change the namespace to follow"
+	toMerge       selectorMove = "change the namespace to merge"
 	optOut        selectorMove = "opt the namespace out"
 	exemptService selectorMove = "label the Service off"
 	optIn         selectorMove = "opt in again"
+	reweigh       selectorMove = "remove the namespace's weights and add them again"
 )
 
 // twins are the Service web in two namespaces.
 type twins struct {
 	t              *testing.T
+	cluster        *cluster.Cluster
 	optedIn, plain string
 	annotations    map[string]string
 
 	// form is the one that the opted-in twin should have, and empty while it is
 	// outside the reroute mode.
-	form     settings.Form
+	form settings.Form
+	// weights is the default of the opted-in twin's namespace, which has no effect while optedOut.
+	weights  string
+	optedOut bool
 	labels   map[string]string
 	lastTool authorTool
 }
 
 func newTwins(t *testing.T, withRegexp bool) *twins {
 	t.Helper()
-	pair := &twins{t: t, optedIn: newNamespace(t, settings.Reroute, east, west), plain: newNamespace(t, settings.Off), form: settings.Rerouted}
+	return twinsIn(t, home, newNamespace(t, settings.Reroute, east, west), newNamespace(t, settings.Off), withRegexp)
+}
+
+// twinsIn takes a namespace in mode reroute, and one with no mode.
+func twinsIn(t *testing.T, c *cluster.Cluster, optedIn, plain string, withRegexp bool) *twins {
+	pair := &twins{t: t, cluster: c, optedIn: optedIn, plain: plain, form: settings.Rerouted}
 	if withRegexp {
 		pair.annotations = map[string]string{admiralty.AnnotationNoPrefix: "^" + exemptKey + "="}
 	}
@@ -153,8 +178,11 @@ func (p *twins) write(tool authorTool, selector string) {
 		if tool == kubectlReplace {
 			svc.Labels = p.labels
 		}
-		_, err := tool.write(p.t, svc, flags...)
+		_, err := tool.writeTo(p.t, p.cluster, svc, flags...)
 		must(p.t, err)
+	}
+	if p.lastTool == "" {
+		await(p.t, p.cluster, p.optedIn, "web", p.hasForm) // A new Service goes to the gateway only once that is listed.
 	}
 	p.lastTool = tool
 	p.compare()
@@ -184,6 +212,12 @@ func (p *twins) move(move selectorMove) {
 		p.setForm(settings.Rerouted)
 	case toFollow:
 		p.setModes(settings.Follow, nil, "")
+	case toMerge:
+		p.setModes(settings.Merge, nil, "")
+	case reweigh:
+		weights := p.weights
+		p.setWeights("")
+		p.setWeights(weights)
 	case optOut:
 		p.setModes(settings.Off, nil, "")
 	case exemptService:
@@ -198,23 +232,32 @@ func (p *twins) move(move selectorMove) {
 func (p *twins) setForm(form settings.Form) {
 	p.t.Helper()
 	patch := fmt.Sprintf(`{"metadata":{"annotations":{%q:%q}}}`, api.AnnotationSelector, form)
-	must(p.t, home.Patch(p.t.Context(), newService(p.optedIn, "web"), mergePatch(patch)))
+	must(p.t, p.cluster.Patch(p.t.Context(), newService(p.optedIn, "web"), mergePatch(patch)))
 	p.form = form
+	p.compare()
+}
+
+// setWeights sets or removes the namespace's default, and waits for the selector to follow.
+func (p *twins) setWeights(weights string) {
+	p.t.Helper()
+	setOnNamespace(p.t, p.cluster, p.optedIn, api.AnnotationWeights, weights)
+	p.weights = weights
+	await(p.t, p.cluster, p.optedIn, "web", p.hasForm)
 	p.compare()
 }
 
 // setModes relabels the namespace and the Service, and waits for the form that follows.
 func (p *twins) setModes(namespace settings.Mode, serviceLabels map[string]string, form settings.Form) {
 	p.t.Helper()
-	edit(p.t, home, "", p.optedIn, func(n *corev1.Namespace) { metav1.SetMetaDataLabel(&n.ObjectMeta, api.LabelMode, string(namespace)) })
+	edit(p.t, p.cluster, "", p.optedIn, func(n *corev1.Namespace) { metav1.SetMetaDataLabel(&n.ObjectMeta, api.LabelMode, string(namespace)) })
 	if !maps.Equal(p.labels, serviceLabels) {
-		edit(p.t, home, p.optedIn, "web", func(svc *corev1.Service) {
+		edit(p.t, p.cluster, p.optedIn, "web", func(svc *corev1.Service) {
 			delete(svc.Labels, api.LabelMode)
 			svc.Labels = labels.Merge(svc.Labels, serviceLabels)
 		})
 	}
-	p.labels, p.form = serviceLabels, form
-	await(p.t, home, p.optedIn, "web", p.hasForm)
+	p.labels, p.form, p.optedOut = serviceLabels, form, namespace == settings.Off || serviceLabels != nil
+	await(p.t, p.cluster, p.optedIn, "web", p.hasForm)
 	p.compare()
 }
 
@@ -222,15 +265,16 @@ func (p *twins) hasForm(svc *corev1.Service) error {
 	if got := settings.Form(svc.Annotations[api.AnnotationSelector]); got != p.form {
 		return fmt.Errorf("its form is %q, not %q", got, p.form)
 	}
-	return nil
+	return leadsToGateway(p.weights != "" && !p.optedOut)(svc)
 }
 
 // compare does not wait: admission has to get it right in the request itself.
 func (p *twins) compare() {
 	p.t.Helper()
-	author := get[corev1.Service](p.t, home, p.plain, "web").Spec.Selector
-	svc := get[corev1.Service](p.t, home, p.optedIn, "web")
+	author := get[corev1.Service](p.t, p.cluster, p.plain, "web").Spec.Selector
+	svc := get[corev1.Service](p.t, p.cluster, p.optedIn, "web")
 	must(p.t, p.hasForm(svc))
+	delete(svc.Spec.Selector, api.SelectorWeighted)
 	switch {
 	case p.form != settings.Rerouted:
 		must(p.t, hasSelector(author)(svc))

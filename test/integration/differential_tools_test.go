@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/client-go/util/retry"
 
+	"pilotfish.dev/pilotfish/test/internal/cluster"
 	"pilotfish.dev/pilotfish/test/internal/process"
 )
 
@@ -36,10 +37,15 @@ func (tool authorTool) isServerSide() bool {
 }
 
 // write sends svc to home with the real program.
-func (tool authorTool) write(t *testing.T, svc *corev1.Service, flags ...string) (out process.Output, err error) {
+func (tool authorTool) write(t *testing.T, svc *corev1.Service, flags ...string) (process.Output, error) {
+	t.Helper()
+	return tool.writeTo(t, home, svc, flags...)
+}
+
+func (tool authorTool) writeTo(t *testing.T, c *cluster.Cluster, svc *corev1.Service, flags ...string) (out process.Output, err error) {
 	t.Helper()
 	command := append(strings.Fields(string(tool)), "--namespace", svc.Namespace)
-	run := home.Kubectl
+	run := c.Kubectl
 	switch tool {
 	case kubectlPatch:
 		selector, err := json.Marshal(svc.Spec.Selector)
@@ -48,7 +54,7 @@ func (tool authorTool) write(t *testing.T, svc *corev1.Service, flags ...string)
 	case kubectlSet:
 		command = append(command, "service", svc.Name, labels.Set(svc.Spec.Selector).String())
 	case clientSideHelm, serverSideHelm:
-		run = home.Helm
+		run = c.Helm
 		command = append(command, svc.Name, chartOf(t, svc), "--install", "--take-ownership", "--disable-openapi-validation")
 	default:
 		command = append(command, "--filename", manifestFileOf(t, t.TempDir(), svc), "--validate=false")
@@ -65,9 +71,14 @@ func (tool authorTool) write(t *testing.T, svc *corev1.Service, flags ...string)
 // store is write for one that must succeed. It returns what was stored.
 func (tool authorTool) store(t *testing.T, svc *corev1.Service, flags ...string) *corev1.Service {
 	t.Helper()
-	_, err := tool.write(t, svc, flags...)
+	return tool.storeIn(t, home, svc, flags...)
+}
+
+func (tool authorTool) storeIn(t *testing.T, c *cluster.Cluster, svc *corev1.Service, flags ...string) *corev1.Service {
+	t.Helper()
+	_, err := tool.writeTo(t, c, svc, flags...)
 	must(t, err)
-	return get[corev1.Service](t, home, svc.Namespace, svc.Name)
+	return get[corev1.Service](t, c, svc.Namespace, svc.Name)
 }
 
 // authored returns the Service web with a selector in the form "k=v,k=v".

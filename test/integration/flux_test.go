@@ -16,43 +16,46 @@ import (
 	"pilotfish.dev/pilotfish/test/internal/process"
 )
 
-// fluxController reconciles Services at home with the engine of one of Flux's controllers; see test/flux.
-type fluxController struct{ program, name string }
+// fluxController reconciles Services with the engine of one of Flux's controllers; see test/flux.
+type fluxController struct {
+	cluster       *cluster.Cluster
+	program, name string
+}
 
-func buildFlux(t *testing.T) (program string) {
+func buildFlux(t *testing.T, c *cluster.Cluster) []fluxController {
 	t.Helper()
-	program = filepath.Join(t.TempDir(), "flux")
+	program := filepath.Join(t.TempDir(), "flux")
 	build := exec.CommandContext(t.Context(), "go", "build", "-C", checkout.Path("test/flux"), "-ldflags=-s -w", "-o", program)
 	build.Env = append(build.Environ(), "CGO_ENABLED=0", "GOWORK=off")
 	_, err := process.Run(build)
 	must(t, err)
-	return program
+	return []fluxController{{c, program, "kustomize-controller"}, {c, program, "helm-controller"}}
 }
 
 // expect reconciles a manifest, checks what the engine found, and returns the stored Service.
 func (f fluxController) expect(t *testing.T, want string, manifest *corev1.Service, when string) *corev1.Service {
 	t.Helper()
-	out, err := process.Run(exec.CommandContext(t.Context(), f.program, home.KubeconfigFile(), manifestFileOf(t, t.TempDir(), manifest), f.name))
+	out, err := process.Run(exec.CommandContext(t.Context(), f.program, f.cluster.KubeconfigFile(), manifestFileOf(t, t.TempDir(), manifest), f.name))
 	must(t, err)
 	if got := strings.TrimSpace(out.Stdout); got != want {
 		t.Fatalf("%s the Service is %s, want %s", when, got, want)
 	}
-	return get[corev1.Service](t, home, manifest.Namespace, manifest.Name)
+	return get[corev1.Service](t, f.cluster, manifest.Namespace, manifest.Name)
 }
 
 // expectRealChanges changes the selector in the cluster and then in the manifest, and puts it back.
 func (f fluxController) expectRealChanges(t *testing.T, manifest *corev1.Service) {
 	t.Helper()
-	stored := get[corev1.Service](t, home, manifest.Namespace, manifest.Name).Spec.Selector
+	stored := get[corev1.Service](t, f.cluster, manifest.Namespace, manifest.Name).Spec.Selector
 	for _, key := range []string{"app", "tier", "zone"} {
-		must(t, home.Patch(t.Context(), manifest.DeepCopy(), mergePatch(`{"spec":{"selector":{"`+key+`":"other"}}}`)))
+		must(t, f.cluster.Patch(t.Context(), manifest.DeepCopy(), mergePatch(`{"spec":{"selector":{"`+key+`":"other"}}}`)))
 		must(t, hasSelector(stored)(f.expect(t, "configured", manifest, "after an edit of "+key)))
 	}
 
 	shorter := manifest.DeepCopy()
 	delete(shorter.Spec.Selector, "tier")
-	if got := f.expect(t, "configured", shorter, "with a key dropped from Git").Spec.Selector; len(got) != 1 {
-		t.Fatalf("the selector is %v, want one key", got)
+	if got := f.expect(t, "configured", shorter, "with a key dropped from Git").Spec.Selector; len(got) != len(stored)-1 {
+		t.Fatalf("the selector is %v, want one key fewer than in %v", got, stored)
 	}
 	must(t, hasSelector(stored)(f.expect(t, "configured", manifest, "with the key back in Git")))
 	f.expect(t, "unchanged", manifest, "after those changes")
@@ -60,8 +63,7 @@ func (f fluxController) expectRealChanges(t *testing.T, manifest *corev1.Service
 
 func TestFluxSeesOnlyRealDrift(t *testing.T) {
 	t.Parallel()
-	program := buildFlux(t)
-	for _, flux := range []fluxController{{program, "kustomize-controller"}, {program, "helm-controller"}} {
+	for _, flux := range buildFlux(t, home) {
 		t.Run(flux.name+"/every mode", func(t *testing.T) {
 			t.Parallel()
 			manifest := authored(t, newNamespace(t, settings.Follow, east, west), tieredSelector, nil)

@@ -142,7 +142,7 @@ var (
 	matcher     = regexp.MustCompile(`,(\w+)[=!]`)
 	grouping    = regexp.MustCompile(`(?:by|on) \(([^)]*)\)`)
 	// promQLWords are what else a query may hold, so that no metric goes unchecked.
-	promQLWords = regexp.MustCompile(`\b(absent|histogram_quantile|max|min|sum|time|and|or|unless|offset \d+h)\b|\[(\d+m|\$__rate_interval)\]|[^A-Za-z_]`)
+	promQLWords = regexp.MustCompile(`\b(absent|group_left|histogram_quantile|max|min|sum|time|and|or|unless|offset \d+h)\b|\[(\d+m|\$__rate_interval)\]|[^A-Za-z_]`)
 	// outlivesLink matches the metrics whose series an older controller keeps after a link is removed.
 	outlivesLink = regexp.MustCompile(`^(controller_runtime|workqueue)_`)
 )

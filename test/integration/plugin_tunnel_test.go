@@ -2,7 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"runtime"
 	"strings"
 	"testing"
 
@@ -21,9 +20,6 @@ import (
 // One story takes two clusters with real gateways through every command that knows of tunnels.
 func TestPluginTunnel(t *testing.T) {
 	t.Parallel()
-	if runtime.GOOS != "linux" {
-		t.Skip("each gateway needs a loopback address of its own, and only Linux has several")
-	}
 	const namespace = "shop"
 	near, far := newTunnelEnd(t, nil), newTunnelEnd(t, nil)
 	near.peer, far.peer = far, near

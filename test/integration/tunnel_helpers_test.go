@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -44,6 +45,9 @@ type tunnelEnd struct {
 // newTunnelEnd starts one that has no link yet. If secret is nil, the gateway's certificate is self-managed.
 func newTunnelEnd(t *testing.T, secret map[string][]byte) *tunnelEnd {
 	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("each gateway needs a loopback address of its own, and only Linux has several")
+	}
 	e := &tunnelEnd{Cluster: newCluster(t)}
 	e.id = identityOf(t, e.Cluster)
 	must(t, install.MultiClusterCRDs(t.Context(), e.Cluster))

@@ -3,7 +3,6 @@ package integration
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -59,9 +58,6 @@ var picked = labelled("mirror", "true")
 // tests in test/e2e do that.
 func TestTunnel(t *testing.T) {
 	t.Parallel()
-	if runtime.GOOS != "linux" {
-		t.Skip("each gateway needs a loopback address of its own, and only Linux has several")
-	}
 	p := &tunnelPair{near: newTunnelEnd(t, nil), far: newTunnelEnd(t, newGatewaySecret(t))}
 	p.near.peer, p.far.peer = p.far, p.near
 	for _, e := range p.ends() {
@@ -86,6 +82,7 @@ func TestTunnel(t *testing.T) {
 		{"a Flat link switches once the tunnel works", p.testSwitch},
 		{"mirrors, imports and headless Services lead to the gateway", p.testKinds},
 		{"min-ready counts the pods behind the gateway", p.testMinReady},
+		{"weights lead through the tunnel", p.testWeights},
 		{"grants follow sharing", p.testGrants},
 		{"a namespace cannot take more than its quota", p.testQuota},
 		{"a restart of the controller writes nothing", p.testRestart},

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"slices"
+	"syscall"
 	"time"
 
 	"pilotfish.dev/pilotfish/internal/gateway/wire"
@@ -40,8 +41,16 @@ func (c *conn) setDeadline(deadline time.Time) {
 // close sends no close_notify, so the other gateway cannot take it for the orderly end of a stream.
 func (c *conn) close() { _ = c.transport.Close() }
 
+// tcpConn is a *net.TCPConn or a *backendConn.
+type tcpConn interface {
+	syscall.Conn
+	io.Closer
+	CloseWrite() error
+	SetLinger(seconds int) error
+}
+
 // reset ends a TCP connection so that its other side sees an error, and not the end of the data.
-func reset(conn *net.TCPConn) {
+func reset(conn tcpConn) {
 	_ = conn.SetLinger(0) // Both fail only if it is closed already.
 	_ = conn.Close()
 }

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"context"
 	"net"
 	"net/netip"
 	"time"
@@ -14,7 +15,7 @@ import (
 // settlingTime is how long after a port opens its clients wait for the peer to share the Service, and are not refused.
 const settlingTime = 5 * time.Second
 
-// port is one of the table's listeners, where this cluster's clients enter a tunnel.
+// port is one of the table's listeners, where this cluster's clients enter a tunnel, or are divided by weight.
 type port struct {
 	proxy *Proxy
 	route tunnel.Route
@@ -28,7 +29,7 @@ type port struct {
 func (p *Proxy) openPorts(listeners []tunnel.Listener, c *config) (unbound []int32) {
 	wanted := make(map[int32]tunnel.Listener, len(listeners))
 	for _, l := range listeners {
-		if c.peers[l.Peer] != nil { // A port whose peer is gone is only being held back.
+		if c.peers[l.Peer] != nil || c.splits[l.Route] != nil { // A port whose peer or split is gone is only being held back.
 			wanted[l.Local] = l
 		}
 	}
@@ -54,31 +55,48 @@ func (p *Proxy) openPorts(listeners []tunnel.Listener, c *config) (unbound []int
 
 func (p *Proxy) openPort(l tunnel.Listener) (*port, error) {
 	open := &port{proxy: p, route: l.Route, opened: time.UnixMilli(l.Since)}
+	serveClient, serveDatagrams := p.concurrently(open.serveClient), open.serveDatagrams
+	if l.IsWeighted() {
+		serveClient, serveDatagrams = open.serveWeighted, open.serveWeightedDatagrams
+	}
 	address := netip.AddrPortFrom(p.options.Host, uint16(l.Local))
 	if l.Protocol == corev1.ProtocolUDP {
 		socket, err := net.ListenUDP("udp", net.UDPAddrFromAddrPort(address))
 		if err == nil {
-			open.close = open.serveDatagrams(socket)
+			open.close = serveDatagrams(socket)
 		}
 		return open, err
 	}
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
+	listener, err := Listen(context.Background(), address)
 	if err == nil {
 		open.close = func() { _ = listener.Close() } // A listener has nothing to flush.
-		p.running.Go(func() { p.accept(listener, open.serveClient) })
+		p.running.Go(func() {
+			p.accept(listener, func(conn *net.TCPConn) {
+				p.arrivals.Add(1)
+				serveClient(conn)
+			})
+		})
 	}
 	return open, err
 }
 
-// begin admits a client's session, or counts its refusal and returns nil.
+// admitClient returns a client's session, or counts its refusal and returns nil.
+func (pt *port) admitClient(with *peer, way direction, client netip.Addr) *session {
+	s, status := pt.proxy.admit(with, way, wire.Request{Target: pt.route.Target, Client: client})
+	if s == nil {
+		pt.proxy.options.Metrics.failed(with, way, reasonOf(status))
+	}
+	return s
+}
+
+// begin admits a client to the route's tunnel. It returns nil if the peer is gone, or the client is refused.
 func (pt *port) begin(client netip.Addr) *opening {
 	to := pt.proxy.config.Load().peers[pt.route.Peer]
 	if to == nil {
 		return nil
 	}
-	s, status := pt.proxy.admit(to, outbound, wire.Request{Target: pt.route.Target, Client: client})
+	s := pt.admitClient(to, outbound, client)
 	if s == nil {
-		pt.proxy.options.Metrics.failed(to, reasonOf(status))
 		return nil
 	}
 	return &opening{session: s, patientUntil: pt.opened.Add(settlingTime)}
@@ -86,21 +104,22 @@ func (pt *port) begin(client netip.Addr) *opening {
 
 // serveClient carries one TCP connection to the peer. If it cannot, the client gets a reset.
 func (pt *port) serveClient(client *net.TCPConn) {
-	var from netip.Addr
-	if address, isTCP := client.RemoteAddr().(*net.TCPAddr); isTCP {
-		from = address.AddrPort().Addr().Unmap()
-	}
-	o := pt.begin(from)
+	o := pt.begin(clientOf(client))
 	if o == nil {
 		reset(client)
 		return
 	}
 	o.plain = client
-	tunnel, err := o.open()
+	tunnel, err := o.open(openTimeout)
 	if err != nil {
 		reset(client)
 		o.fail(err)
 		return
 	}
 	o.splice(client, tunnel)
+}
+
+func clientOf(conn *net.TCPConn) netip.Addr {
+	address, _ := conn.RemoteAddr().(*net.TCPAddr) // A nil one gives the zero address.
+	return address.AddrPort().Addr().Unmap()
 }

@@ -2,15 +2,11 @@ package proxy
 
 import (
 	"context"
-	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/binary"
 	"errors"
 	"io"
-	"math/rand/v2"
 	"net"
-	"net/netip"
 	"sync/atomic"
 	"time"
 
@@ -154,7 +150,7 @@ func (p *Proxy) serveRequest(c *conn, from *peer, request wire.Request) wire.Sta
 	if s == nil {
 		return status
 	}
-	destinations, found := p.options.Backends.Lookup(s.target, s.service)
+	destinations, found := p.lookup(s.target, s.service)
 	switch {
 	case !found:
 		status = wire.NotShared
@@ -178,44 +174,18 @@ func (p *Proxy) serveRequest(c *conn, from *peer, request wire.Request) wire.Sta
 }
 
 // join answers the caller, and starts the stream. The answer comes before any byte goes to the backend.
-func (s *session) join(backend *net.TCPConn, c *conn) {
+func (s *session) join(backend *backendConn, c *conn) {
 	c.setDeadline(time.Now().Add(answerTimeout))
 	if err := c.send(wire.Connected.Head()); err != nil {
 		s.end(err)
 	}
+	backend.tune()
 	s.splice(backend, c)
 }
 
-func (s *session) dialBackend(destinations Destinations) (_ *net.TCPConn, err error) {
-	ctx, cancel := s.context(answerTimeout)
-	defer cancel()
-	dialer := net.Dialer{Timeout: dialTimeout}
+func (s *session) dialBackend(destinations Destinations) (*backendConn, error) {
 	first := destinations.choose(wire.AffinityOf(s.client))
-	for attempt := range dialAttempts {
-		s.backend = destinations.Addresses[(first+attempt)%len(destinations.Addresses)]
-		var backend *net.TCPConn
-		if backend, err = dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, s.backend); err == nil {
-			return backend, nil
-		}
-	}
-	return nil, err
-}
-
-// choose returns the index of the backend to try first. For a sticky Service it uses rendezvous hashing, so every
-// replica chooses alike, and a backend that comes or goes moves no client of another.
-func (d Destinations) choose(client wire.Affinity) (chosen int) {
-	if !d.Sticky {
-		return rand.IntN(len(d.Addresses))
-	}
-	var best uint64
-	for i, address := range d.Addresses {
-		ip := address.Addr().As16()
-		sum := sha256.Sum256(binary.BigEndian.AppendUint32(ip[:], uint32(client)))
-		if score := binary.BigEndian.Uint64(sum[:]); score > best {
-			chosen, best = i, score
-		}
-	}
-	return chosen
+	return s.beginDial(inTurn(destinations.Addresses, first, dialAttempts)).await(answerTimeout)
 }
 
 // refuse sends a refusal. If the peer has room for one more waiting connection, it lets the caller close first.

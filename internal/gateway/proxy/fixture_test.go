@@ -45,11 +45,11 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
+func eventually(tb testing.TB, what string, holds func() bool) {
+	tb.Helper()
 	for deadline := time.Now().Add(patience); !holds(); time.Sleep(2 * time.Millisecond) {
 		if time.Now().After(deadline) {
-			t.Fatalf("timed out waiting until %s", what)
+			tb.Fatalf("timed out waiting until %s", what)
 		}
 	}
 }
@@ -93,7 +93,7 @@ func nameOf(cluster string) string { return cluster + ".gateway.test" }
 // replica is a proxy on loopback, and what package gateway would give it.
 type replica struct {
 	*Proxy
-	t           *testing.T
+	t           testing.TB
 	id, address string
 	ca          *authority
 	certificate *tls.Certificate
@@ -117,24 +117,28 @@ func (r *replica) Lookup(target tunnel.Target, _ types.UID) (Destinations, bool)
 	return destinations, found
 }
 
-func listen(t *testing.T) *net.TCPListener {
-	t.Helper()
+func (*replica) IsGateway(address netip.Addr) bool {
+	return address == netip.MustParseAddr("127.0.0.1")
+}
+
+func listen(tb testing.TB) *net.TCPListener {
+	tb.Helper()
 	listener := must(net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)}))
-	t.Cleanup(func() { listener.Close() })
+	tb.Cleanup(func() { listener.Close() })
 	return listener
 }
 
-func newReplica(t *testing.T, id string, limits Limits) *replica {
-	t.Helper()
-	listener := listen(t)
-	r := &replica{t: t, id: id, address: listener.Addr().String(), ca: newAuthority(), registry: prometheus.NewRegistry(), hung: make(chan struct{})}
+func newReplica(tb testing.TB, id string, limits Limits) *replica {
+	tb.Helper()
+	listener := listen(tb)
+	r := &replica{t: tb, id: id, address: listener.Addr().String(), ca: newAuthority(), registry: prometheus.NewRegistry(), hung: make(chan struct{})}
 	r.certificate, r.table.ClusterID, r.unhang = r.ca.issue(id, certificateLife), id, sync.OnceFunc(func() { close(r.hung) })
 	r.Proxy = Start(listener, Options{
 		Host: netip.MustParseAddr("127.0.0.1"), Limits: limits, Backends: r, Metrics: NewMetrics(r.registry),
 		Log: logr.Discard(), AccessLog: true, Changed: func() {},
 		now: func() time.Time { return time.Now().Add(time.Duration(r.ahead.Load())) },
 	})
-	t.Cleanup(func() { r.kill() })
+	tb.Cleanup(func() { r.kill() })
 	return r
 }
 
@@ -173,9 +177,9 @@ func (r *replica) unlink(id string) {
 }
 
 // linked returns a new cluster whose clients use another's Services.
-func linked(t *testing.T, id string, serving *replica) *replica {
-	t.Helper()
-	r := newReplica(t, id, DefaultLimits)
+func linked(tb testing.TB, id string, serving *replica) *replica {
+	tb.Helper()
+	r := newReplica(tb, id, DefaultLimits)
 	serving.trust(r)
 	r.trust(serving)
 	return r
@@ -198,7 +202,7 @@ func udp(service string) tunnel.Target {
 
 // share grants a Service to all present peers.
 func (r *replica) share(target tunnel.Target, backends ...netip.AddrPort) {
-	r.backends.Store(target, Destinations{Addresses: backends})
+	r.backends.Store(target, Destinations{Addresses: backends, Port: CommonPort(backends)})
 	grant := tunnel.Grant{Namespace: target.Namespace, Service: target.Service, UID: types.UID(target.Service)}
 	for _, p := range r.table.Peers {
 		grant.Peers = append(grant.Peers, p.ID)
@@ -214,7 +218,11 @@ func (r *replica) unshare(service string) {
 
 // open returns the address of a new port that leads to a target in home. The port is below the ephemeral range.
 func (r *replica) open(target tunnel.Target) string {
-	r.table.Listeners = append(r.table.Listeners, tunnel.Listener{Route: tunnel.Route{Peer: "home", Target: target}})
+	return r.openRoute(tunnel.Route{Peer: "home", Target: target})
+}
+
+func (r *replica) openRoute(route tunnel.Route) string {
+	r.table.Listeners = append(r.table.Listeners, tunnel.Listener{Route: route})
 	added := &r.table.Listeners[len(r.table.Listeners)-1]
 	for range 100 {
 		added.Local = nextPort()
@@ -277,9 +285,12 @@ func (r *replica) awaitIdle() {
 }
 
 // serve runs a backend, which closes each connection once it is handled.
-func serve(t *testing.T, handle func(*net.TCPConn)) netip.AddrPort {
-	t.Helper()
-	listener := listen(t)
+func serve(tb testing.TB, handle func(*net.TCPConn)) netip.AddrPort {
+	tb.Helper()
+	return serveOn(listen(tb), handle)
+}
+
+func serveOn(listener *net.TCPListener, handle func(*net.TCPConn)) netip.AddrPort {
 	go func() {
 		for conn, err := listener.AcceptTCP(); err == nil; conn, err = listener.AcceptTCP() {
 			go func(conn *net.TCPConn) {
@@ -319,10 +330,10 @@ func connect(address string) (*net.TCPConn, error) {
 	return conn, err
 }
 
-func dial(t *testing.T, address string) *net.TCPConn {
-	t.Helper()
+func dial(tb testing.TB, address string) *net.TCPConn {
+	tb.Helper()
 	conn := must(connect(address))
-	t.Cleanup(func() { conn.Close() })
+	tb.Cleanup(func() { conn.Close() })
 	return conn
 }
 
@@ -366,10 +377,10 @@ func ping(from io.Writer, to io.Reader) error {
 	return fmt.Errorf("got %q, want ping", got)
 }
 
-func passes(t *testing.T, from io.Writer, to io.Reader) {
-	t.Helper()
+func passes(tb testing.TB, from io.Writer, to io.Reader) {
+	tb.Helper()
 	if err := ping(from, to); err != nil {
-		t.Fatal(err)
+		tb.Fatal(err)
 	}
 }
 
@@ -396,4 +407,10 @@ func stall(conn *net.TCPConn) (written int) {
 			return written
 		}
 	}
+}
+
+func (p *Proxy) openSessions() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.sessions)
 }

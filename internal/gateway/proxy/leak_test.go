@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"pilotfish.dev/pilotfish/internal/plan/tunnel"
 )
 
 var soakConnections = flag.Int("connections", 1000, "how many connections TestNothingLeaks makes")
@@ -101,8 +103,12 @@ func TestNothingLeaks(t *testing.T) {
 	east, home := pair(t)
 	address, udpAddress := through(east, home, tcp("web"), backend), through(east, home, udp("dns"), udpBackend)
 	refusing := []string{east.open(tcp("secret")), through(east, home, tcp("dead"), deadAddress)}
-	for range 10 {
-		flow := dialUDP(t, udpAddress)
+	web, dns := east.weigh(tcp("web"), "east=1, home=1, west=1", deadAddress, backend), east.weigh(udp("dns"), "east=1, home=1", udpBackend)
+	web.setLeg(tunnel.Leg{Cluster: "home", Peer: "home", PeerPort: web.target.Port})
+	web.flatLeg("west", deadAddress)
+	dns.setLeg(tunnel.Leg{Cluster: "home", Peer: "home", PeerPort: dns.target.Port})
+	for i := range 20 {
+		flow := dialUDP(t, []string{udpAddress, dns.entry}[i%2])
 		exchange(t, flow, []byte("a"), []byte("a"))
 		flow.Close()
 	}
@@ -111,6 +117,7 @@ func TestNothingLeaks(t *testing.T) {
 	clients.SetLimit(16)
 	for i := 0; i < *soakConnections && failed.Err() == nil; i++ {
 		clients.Go(func() error {
+			address := []string{address, web.entry}[i/100%2]
 			switch n := i % 100; {
 			case n < 2:
 				return visit(address, backendStalls+byte(n))
@@ -129,12 +136,13 @@ func TestNothingLeaks(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	// The flows would last for their timeout, so their port is closed.
-	east.table.Listeners = slices.Delete(east.table.Listeners, 1, 2)
+	// The flows would last for their timeout, so their ports are closed.
+	east.table.Listeners = slices.DeleteFunc(east.table.Listeners, func(l tunnel.Listener) bool { return l.Target == dns.target })
 	east.apply()
 	east.awaitIdle()
 	home.awaitIdle()
 	// Shutdown would hide what a running proxy leaks. Unlinking ends only the spares and the probes.
+	east.table.Splits = nil
 	east.unlink("home")
 	home.unlink("east")
 	settles := func(listeners int) {

@@ -5,6 +5,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // Limits bound what one replica holds, in all and for each peer. Both directions count together.
@@ -30,6 +32,11 @@ var DefaultLimits = Limits{
 
 // holder is whom something is counted for. The namespace and Service are empty if they are not known.
 type holder struct{ peer, namespace, service string }
+
+// directHolder holds what a weighted Service uses without a tunnel. All such Services together count as one peer.
+func directHolder(service types.NamespacedName) holder {
+	return holder{"", service.Namespace, service.Name}
+}
 
 // quota counts one kind of thing, and keeps any holder from taking the last of it. A Service may hold no more than is
 // still free, and a namespace or a peer no more than three times that. So alone, a Service gets half of its peer's

@@ -55,7 +55,7 @@ func (c *conn) ask(ctx context.Context, request wire.Request, early []byte) erro
 // opening is one client's attempts to get a connection through a peer.
 type opening struct {
 	*session
-	// plain is the client's connection, or nil for UDP. early is what has been read from it.
+	// plain is the client's connection, or nil if no bytes may go with the request. early is what has been read from it.
 	plain *net.TCPConn
 	early []byte
 	// patientUntil is when to stop asking again for a Service that is not shared. The two clusters learn of a new
@@ -68,8 +68,8 @@ type opening struct {
 // An attempt is repeated only if no byte can have reached a backend, so no request is ever made twice. A spare may lead
 // to a replica that has died unnoticed, so nothing but the request is sent on one until it answers. A new connection's
 // replica has just proved itself, so the client's first bytes go with the request, which saves a round trip.
-func (o *opening) open() (*conn, error) {
-	ctx, cancel := o.context(openTimeout)
+func (o *opening) open(timeout time.Duration) (*conn, error) {
+	ctx, cancel := o.context(timeout)
 	defer cancel()
 	var err error
 	for attempts := 0; attempts < openAttempts && ctx.Err() == nil; {
@@ -155,7 +155,7 @@ func (o *opening) fail(err error) {
 	if refused, isRefusal := errors.AsType[refusal](err); isRefusal {
 		why = reasonOf(wire.Status(refused))
 	}
-	o.proxy.options.Metrics.failed(o.peer, why)
+	o.proxy.options.Metrics.failed(o.peer, o.direction, why)
 	o.end(err)
 	o.finish()
 }

@@ -9,12 +9,14 @@
 // stream holds up no other. A few are kept ready (spares.go), so that a client need not wait for a handshake. The UDP
 // flows of one port share a connection (udp_entry.go and udp_exit.go), since a datagram can be dropped in place of
 // waiting.
+//
+// A weighted Service's port first chooses a cluster (split.go, balancer.go and search.go), and then takes that way or
+// dials the backend itself (weighted.go and udp_weighted.go). What arrives from a peer goes only to local backends.
 package proxy
 
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"net"
 	"net/netip"
 	"slices"
@@ -24,6 +26,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"pilotfish.dev/pilotfish/internal/plan/reach"
 	"pilotfish.dev/pilotfish/internal/plan/tunnel"
@@ -46,28 +49,22 @@ type Options struct {
 	now func() time.Time
 }
 
-// Backends finds the pods and workloads of this cluster's Services.
-type Backends interface {
-	// Lookup returns where a target's new connections may go. found is false if the Service of that name has another
-	// UID, or lacks the port.
-	Lookup(target tunnel.Target, service types.UID) (destinations Destinations, found bool)
-}
-
-// Destinations are the backends of one port. The caller must not change them.
-type Destinations struct {
-	Addresses []netip.AddrPort
-	// Sticky is true if a client must keep its backend.
-	Sticky bool
-}
-
 // Proxy is one replica's data plane.
 type Proxy struct {
 	options Options
 	// These count what Limits bounds. waiting are the connections of peers that have yet to ask for anything.
 	connections, flows, waiting, largeBuffers *quota
 	handshakes                                handshakes
+	// remembered counts the clients whose backends are kept for session affinity.
+	remembered *quota
+	// nobody takes the peer's place in direct sessions. It is made on first use, along with its metrics.
+	nobody func() *peer
+	// arrivals counts the TCP connections that this cluster's clients have made.
+	arrivals atomic.Uint64
 
 	config atomic.Pointer[config]
+	// crowding is the tunnel.Crowding of the table's peers. It is set before the first of them starts.
+	crowding atomic.Int64
 	// stopping is closed when the proxy stops taking connections, and closed when it ends those that are left.
 	stopping, closed chan struct{}
 	running          sync.WaitGroup
@@ -85,6 +82,10 @@ type Proxy struct {
 type config struct {
 	peers  map[string]*peer
 	grants map[types.NamespacedName]tunnel.Grant
+	// ports are those of all the listeners.
+	ports   sets.Set[int32]
+	splits  map[tunnel.Route]*split
+	tallies tallies
 }
 
 // granted returns the UID of a Service that a peer may reach, or "".
@@ -108,10 +109,12 @@ func Start(listener net.Listener, options Options) *Proxy {
 		flows:        newQuota(limits.Flows, limits.PeerFlows),
 		waiting:      newQuota(max(limits.Connections, 4*limits.Handshakes), limits.Handshakes),
 		largeBuffers: newQuota(int(limits.BufferBytes/largeSize), int(limits.PeerBufferBytes/largeSize)),
+		remembered:   newQuota(maxRemembered, maxRemembered),
+		nobody:       sync.OnceValue(func() *peer { return &peer{meters: options.Metrics.metersOf("", direct)} }),
 	}
 	p.handshakes.limit = limits.Handshakes
 	p.config.Store(&config{})
-	p.running.Go(func() { p.accept(listener, p.serveCaller) })
+	p.running.Go(func() { p.accept(listener, p.concurrently(p.serveCaller)) })
 	return p
 }
 
@@ -130,6 +133,7 @@ func (p *Proxy) Configure(table *tunnel.Table, certificate *tls.Certificate) (un
 	for _, grant := range table.Grants {
 		next.grants[types.NamespacedName{Namespace: grant.Namespace, Name: grant.Service}] = grant
 	}
+	p.crowding.Store(int64(tunnel.Crowding(len(table.Peers))))
 	for _, described := range table.Peers {
 		to := earlier.peers[described.ID]
 		switch {
@@ -142,6 +146,11 @@ func (p *Proxy) Configure(table *tunnel.Table, certificate *tls.Certificate) (un
 		}
 		next.peers[described.ID] = to
 	}
+	next.ports = make(sets.Set[int32], len(table.Listeners))
+	for _, l := range table.Listeners {
+		next.ports.Insert(l.Local)
+	}
+	p.configureSplits(table, earlier, next)
 	p.config.Store(next)
 
 	for id, gone := range earlier.peers {
@@ -176,6 +185,9 @@ func (p *Proxy) Paths() (verdicts map[string]reach.Verdict, complete bool) {
 	return verdicts, complete
 }
 
+// Arrivals returns how many TCP connections this cluster's clients have made. Those of peers do not count.
+func (p *Proxy) Arrivals() uint64 { return p.arrivals.Load() }
+
 // Shutdown stops taking connections, and lets the open ones finish until ctx ends. It then ends the rest, and returns
 // how many those were once every goroutine has returned. It may be called only once.
 func (p *Proxy) Shutdown(ctx context.Context) (cut int) {
@@ -185,16 +197,15 @@ func (p *Proxy) Shutdown(ctx context.Context) (cut int) {
 	for _, open := range p.ports {
 		open.close()
 	}
-	p.mu.Unlock()
-
-	for p.openSessions() > 0 && ctx.Err() == nil {
+	// The lock is held from the last look at the sessions, so that none is admitted only to be cut.
+	for len(p.sessions) > 0 && ctx.Err() == nil {
+		p.mu.Unlock()
 		select {
 		case <-p.emptied:
 		case <-ctx.Done():
 		}
+		p.mu.Lock()
 	}
-
-	p.mu.Lock()
 	close(p.closed)
 	for s := range p.sessions {
 		s.end(errShutDown)
@@ -203,28 +214,15 @@ func (p *Proxy) Shutdown(ctx context.Context) (cut int) {
 	for _, to := range p.config.Load().peers {
 		to.stop()
 	}
+	for _, s := range p.config.Load().splits {
+		s.memory.setTimeout(0)
+	}
 	p.mu.Unlock()
 	// A caller whose handshake is about to end is told to try another replica. It could not tell from a closed
 	// connection whether its first bytes had reached a backend.
 	defer time.AfterFunc(refusalLinger, p.handshakes.closeAll).Stop()
 	p.running.Wait()
 	return cut
-}
-
-// accept serves each of a listener's connections on a goroutine of its own, until the listener is closed.
-func (p *Proxy) accept(listener net.Listener, serve func(*net.TCPConn)) {
-	const pauseAfterFailure = 100 * time.Millisecond // Such as when the process is out of descriptors.
-	for {
-		accepted, err := listener.Accept()
-		if conn, isTCP := accepted.(*net.TCPConn); isTCP {
-			p.running.Go(func() { serve(conn) })
-		} else if errors.Is(err, net.ErrClosed) {
-			return
-		} else {
-			p.options.Metrics.refused("", acceptFailed)
-			time.Sleep(pauseAfterFailure)
-		}
-	}
 }
 
 func isClosed(signal <-chan struct{}) bool {

@@ -35,8 +35,8 @@ func TestStickyClientKeepsItsBackend(t *testing.T) {
 	}
 	used := sets.New[int]()
 	for client := range wire.Affinity(100) {
-		chosen := Destinations{all, true}.choose(client)
-		if used.Insert(chosen); chosen < 3 && (Destinations{all[:3], true}).choose(client) != chosen {
+		chosen := Destinations{Addresses: all, Sticky: true}.choose(client)
+		if used.Insert(chosen); chosen < 3 && (Destinations{Addresses: all[:3], Sticky: true}).choose(client) != chosen {
 			t.Errorf("client %d moved when another's backend went", client)
 		}
 	}
@@ -139,7 +139,7 @@ func TestRequestIsRepeatedOnlyIfNoBackendCanHaveIt(t *testing.T) {
 			})
 			o := (&port{proxy: east.Proxy, route: tunnel.Route{Peer: "home", Target: tcp("web")}}).begin(netip.Addr{})
 			o.early = []byte(c.early)
-			_, err := o.open()
+			_, err := o.open(openTimeout)
 			if err == nil {
 				t.Fatal("the connection was opened")
 			}

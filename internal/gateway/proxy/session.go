@@ -20,6 +20,8 @@ type direction string
 const (
 	outbound direction = "outbound"
 	inbound  direction = "inbound"
+	// direct is for a weighted Service's connection that takes no tunnel.
+	direct direction = "direct"
 )
 
 var (
@@ -73,17 +75,15 @@ func (p *Proxy) admit(with *peer, way direction, request wire.Request) (*session
 	return s, request.Success()
 }
 
-func (p *Proxy) openSessions() int {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return len(p.sessions)
-}
-
 func (s *session) isAllowed(c *config) bool {
-	if s.direction == outbound {
+	switch s.direction {
+	case outbound:
 		return c.peers[s.peer.id] != nil
+	case inbound:
+		return s.service != "" && c.granted(s.peer.id, s.target.Key()) == s.service
+	default: // A direct connection outlives its split, as one that kube-proxy made outlives its endpoint.
+		return true
 	}
-	return s.service != "" && c.granted(s.peer.id, s.target.Key()) == s.service
 }
 
 func (s *session) holder() holder   { return holder{s.peer.id, s.target.Namespace, s.target.Service} }
@@ -125,6 +125,12 @@ func (s *session) end(cause error) {
 	if s.cause = cause; s.abort != nil {
 		s.abort()
 	}
+}
+
+func (s *session) hasEnded() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.cause != nil
 }
 
 // finish gives back what the session held, and logs it.

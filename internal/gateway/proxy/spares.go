@@ -4,14 +4,15 @@ import (
 	"context"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 )
 
 const (
-	// A peer has minSpares connections ready. Each client that finds none raises that by one, up to maxSpares, and each
-	// probe lowers it again.
+	// A peer has minSpares connections ready, or as few as one if there are many peers. Each client that finds none
+	// raises that by one, up to maxSpares, and each connection that the probes hand over lowers it again.
 	minSpares, maxSpares = 8, 64
 	// maxSpareAge is well below the time for which a gateway waits for a request.
 	maxSpareAge = requestTimeout * 2 / 3
@@ -25,13 +26,18 @@ const (
 type spares struct {
 	// taken is signalled when there may be too few.
 	taken chan struct{}
+	// crowding is the proxy's.
+	crowding *atomic.Int64
 
 	mu sync.Mutex
-	// ready has the oldest first. extra is how many more than minSpares are wanted.
+	// ready has the oldest first. extra is how many more than at rest are wanted.
 	ready  []*conn
 	extra  int
 	closed bool
 }
+
+// atRest returns how many spares a peer has while no client has gone without.
+func (s *spares) atRest() int { return max(1, minSpares/int(s.crowding.Load())) }
 
 // take returns the newest spare, which is the most likely to lead to a live replica, or nil.
 func (s *spares) take() *conn {
@@ -41,7 +47,7 @@ func (s *spares) take() *conn {
 	s.trim()
 	last := len(s.ready) - 1
 	if last < 0 {
-		s.extra = min(s.extra+1, maxSpares-minSpares)
+		s.extra = min(s.extra+1, maxSpares-s.atRest())
 		return nil
 	}
 	c := s.ready[last]
@@ -67,7 +73,7 @@ func (s *spares) renew(c *conn) {
 
 // trim closes the spares that are too old or too many.
 func (s *spares) trim() {
-	for len(s.ready) > 0 && (s.closed || len(s.ready) > minSpares+s.extra || time.Since(s.ready[0].opened) > maxSpareAge) {
+	for len(s.ready) > 0 && (s.closed || len(s.ready) > s.atRest()+s.extra || time.Since(s.ready[0].opened) > maxSpareAge) {
 		s.ready[0].close()
 		s.ready = slices.Delete(s.ready, 0, 1)
 	}
@@ -86,7 +92,7 @@ func (s *spares) discard() {
 func (s *spares) lacking() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return minSpares + s.extra - len(s.ready)
+	return s.atRest() + s.extra - len(s.ready)
 }
 
 // keep replaces the spares that are taken, until ctx ends. After a failure it waits for the next client or probe.

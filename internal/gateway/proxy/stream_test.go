@@ -108,7 +108,8 @@ func TestResetDuringAWriteIsNoOrderlyEnd(t *testing.T) {
 	reset(must(listener.AcceptTCP()))
 	socket := socketOf(plain)
 	eventually(t, "the reset has arrived", func() bool { return !socket.isConnected() })
-	s := &stream{plain: plain, socket: socket, session: &session{proxy: &Proxy{}, peer: &peer{}, meter: NewMetrics(nil).metersOf("home")[meterKey{inbound, corev1.ProtocolTCP}]}}
+	meter := NewMetrics(nil).metersOf("home", inbound)[meterKey{inbound, corev1.ProtocolTCP}]
+	s := &stream{plain: newPlainEnd(plain), duplex: duplex{session: &session{proxy: &Proxy{}, peer: &peer{}, meter: meter}}}
 	if s.deliver([]byte("x")) == nil {
 		t.Fatal("the write succeeded")
 	}
@@ -146,5 +147,15 @@ func TestStalledStreamHoldsUpNoOther(t *testing.T) {
 	request := string(noise(32 << 10))
 	for range 20 {
 		answers(t, address, request, request)
+	}
+}
+
+func TestArrivalsCountOnlyLocalClients(t *testing.T) {
+	t.Parallel()
+	east, home := pair(t)
+	conn := dial(t, through(east, home, tcp("web"), serve(t, echo)))
+	passes(t, conn, conn)
+	if entering, serving := east.Arrivals(), home.Arrivals(); entering != 1 || serving != 0 {
+		t.Errorf("the client's gateway counts %d arrivals, and the backend's %d; want 1 and 0", entering, serving)
 	}
 }

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"cmp"
 	"syscall"
 	"unsafe"
 )
@@ -17,4 +18,16 @@ func transfer(call, fd uintptr, buffer []byte) (int, error) {
 		return 0, errno
 	}
 	return int(n), nil
+}
+
+func newSocket(family int) (int, error) {
+	return syscall.Socket(family, syscall.SOCK_STREAM|syscall.SOCK_NONBLOCK|syscall.SOCK_CLOEXEC, 0)
+}
+
+func keepSocketAlive(fd int) error {
+	return cmp.Or(
+		syscall.SetsockoptInt(fd, syscall.IPPROTO_TCP, syscall.TCP_KEEPIDLE, int(keepAlive.Idle.Seconds())),
+		syscall.SetsockoptInt(fd, syscall.IPPROTO_TCP, syscall.TCP_KEEPINTVL, int(keepAlive.Interval.Seconds())),
+		syscall.SetsockoptInt(fd, syscall.IPPROTO_TCP, syscall.TCP_KEEPCNT, keepAlive.Count),
+		syscall.SetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_KEEPALIVE, 1))
 }

@@ -21,6 +21,10 @@ type udpPort struct {
 	outbox *outbox
 	// closed is closed with the socket.
 	closed chan struct{}
+	// onFailure, if it is set, is called when no tunnel could be opened.
+	onFailure func()
+	// current is the last tunnel that was opened, or nil. Only carry changes it.
+	current atomic.Pointer[entryTunnel]
 
 	mu       sync.Mutex
 	byClient map[netip.AddrPort]*clientFlow
@@ -33,21 +37,25 @@ type clientFlow struct {
 	id     wire.Flow
 	client netip.AddrPort
 	activity
+	// onAnswer, if it is set, is called before each answer is passed on.
+	onAnswer func()
 }
 
-// serveDatagrams serves a socket until the returned function is called.
-func (pt *port) serveDatagrams(socket *net.UDPConn) (stop func()) {
+func newUDPPort(pt *port, socket *net.UDPConn) *udpPort {
 	u := &udpPort{
 		port: pt, socket: socket, closed: make(chan struct{}),
 		byClient: map[netip.AddrPort]*clientFlow{}, byID: map[wire.Flow]*clientFlow{},
 	}
 	u.outbox = newOutbox(buffers{pt.proxy.largeBuffers, u.holder()})
+	return u
+}
+
+// serveDatagrams serves a socket until the returned function is called.
+func (pt *port) serveDatagrams(socket *net.UDPConn) (stop func()) {
+	u := newUDPPort(pt, socket)
 	pt.proxy.running.Go(func() {
-		for !errors.Is(readDatagrams(socket, u.fromClient), net.ErrClosed) {
-			time.Sleep(reopenPause)
-		}
-		u.outbox.close()
-		u.expire(-1)
+		readUntilClosed(socket, u.fromClient)
+		u.release()
 	})
 	pt.proxy.running.Go(u.carry)
 	return func() {
@@ -56,32 +64,72 @@ func (pt *port) serveDatagrams(socket *net.UDPConn) (stop func()) {
 	}
 }
 
+func readUntilClosed(socket *net.UDPConn, handle func(payload []byte, from netip.AddrPort)) {
+	for !errors.Is(readDatagrams(socket, handle), net.ErrClosed) {
+		time.Sleep(reopenPause)
+	}
+}
+
+// release gives back what the port holds, once no more datagrams come from clients.
+func (u *udpPort) release() {
+	u.outbox.close()
+	u.expire(-1)
+}
+
+func (u *udpPort) isOpen() bool { return u.current.Load().isUsable() }
+
 func (u *udpPort) holder() holder { return holder{u.route.Peer, u.route.Namespace, u.route.Service} }
 
 func (u *udpPort) fromClient(payload []byte, client netip.AddrPort) {
-	flow, why := u.flowOf(client), overLimit
+	flow, why := u.flowOf(client, nil), overLimit
 	if flow != nil {
 		if flow.touch(); u.outbox.add(flow.id, payload) {
 			return
 		}
 		why = noRoom
 	}
+	u.dropped(why)
+}
+
+func (u *udpPort) dropped(why reason) {
 	if to := u.proxy.config.Load().peers[u.route.Peer]; to != nil {
 		u.proxy.options.Metrics.dropped(to, why)
 	}
 }
 
-// flowOf returns a client's flow, or nil if it is new and there is no room for it.
-func (u *udpPort) flowOf(client netip.AddrPort) *clientFlow {
+// flowOf returns a client's flow, or nil if it is new and there is no room for it. onAnswer is for a new one.
+func (u *udpPort) flowOf(client netip.AddrPort, onAnswer func()) *clientFlow {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	flow := u.byClient[client]
 	if flow == nil && u.proxy.flows.take(u.holder()) {
 		u.count++
-		flow = &clientFlow{id: wire.NewFlow(wire.AffinityOf(client.Addr()), u.count), client: client}
+		flow = &clientFlow{id: wire.NewFlow(wire.AffinityOf(client.Addr()), u.count), client: client, onAnswer: onAnswer}
 		u.byClient[client], u.byID[flow.id] = flow, flow
 	}
 	return flow
+}
+
+func (u *udpPort) has(client netip.AddrPort) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	return u.byClient[client] != nil
+}
+
+// forget ends a client's flow, if it has one.
+func (u *udpPort) forget(client netip.AddrPort) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if flow := u.byClient[client]; flow != nil {
+		u.remove(flow)
+	}
+}
+
+// remove ends a flow. The caller holds u.mu.
+func (u *udpPort) remove(flow *clientFlow) {
+	delete(u.byID, flow.id)
+	delete(u.byClient, flow.client)
+	u.proxy.flows.give(u.holder())
 }
 
 func (u *udpPort) toClient(id wire.Flow, payload []byte) {
@@ -89,7 +137,9 @@ func (u *udpPort) toClient(id wire.Flow, payload []byte) {
 	flow := u.byID[id]
 	u.mu.Unlock()
 	if flow != nil {
-		flow.touch()
+		if flow.touch(); flow.onAnswer != nil {
+			flow.onAnswer()
+		}
 		_, _ = u.socket.WriteToUDPAddrPort(payload, flow.client) // UDP promises no delivery.
 	}
 }
@@ -98,11 +148,9 @@ func (u *udpPort) toClient(id wire.Flow, payload []byte) {
 func (u *udpPort) expire(timeout time.Duration) (left int) {
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	for id, flow := range u.byID {
+	for _, flow := range u.byID {
 		if flow.hasExpired(timeout) {
-			delete(u.byID, id)
-			delete(u.byClient, flow.client)
-			u.proxy.flows.give(u.holder())
+			u.remove(flow)
 		}
 	}
 	return len(u.byID)
@@ -110,12 +158,10 @@ func (u *udpPort) expire(timeout time.Duration) (left int) {
 
 // carry sends the queued datagrams, on a tunnel that it opens when there are some, until the port is closed.
 func (u *udpPort) carry() {
-	var (
-		current *entryTunnel
-		// beats runs only while there are flows, so that an unused port never wakes up.
-		beats <-chan time.Time
-	)
+	// beats runs only while there are flows, so that an unused port never wakes up.
+	var beats <-chan time.Time
 	for {
+		current := u.current.Load()
 		select {
 		case <-u.closed:
 			current.close()
@@ -126,6 +172,7 @@ func (u *udpPort) carry() {
 			}
 			if !current.isUsable() {
 				current = u.openTunnel()
+				u.current.Store(current)
 			}
 			if current != nil {
 				current.sendQueued(u.outbox)
@@ -133,7 +180,8 @@ func (u *udpPort) carry() {
 		case <-beats:
 			if u.expire(u.proxy.options.Limits.FlowTimeout) == 0 {
 				current.close()
-				current, beats = nil, nil
+				u.current.Store(nil)
+				beats = nil
 			} else if current.isUsable() {
 				current.sendCapsules(wire.Heartbeat.Append(nil))
 			}
@@ -163,12 +211,14 @@ func (u *udpPort) openTunnel() *entryTunnel {
 	o := u.begin(netip.Addr{})
 	if o != nil {
 		var err error
-		if c, err = o.open(); err != nil {
+		if c, err = o.open(openTimeout); err != nil {
 			o.fail(err)
 		}
 	}
 	if c == nil {
-		u.outbox.drop()
+		if u.outbox.drop(); u.onFailure != nil {
+			u.onFailure()
+		}
 		time.Sleep(reopenPause)
 		return nil
 	}

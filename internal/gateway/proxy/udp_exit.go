@@ -68,19 +68,24 @@ func (t *exitTunnel) sendUntil(ended <-chan struct{}) {
 			t.sendQueued(t.outbox)
 		case <-beats:
 			t.sendCapsules(wire.Heartbeat.Append(nil))
-			t.sweep()
+			// With no backend left, the caller is made to ask again. The refusal lets it choose another cluster.
+			if !t.sweep() && wrappedUp == nil {
+				t.sendCapsules(wire.WrapUp.Append(nil))
+				stopping, wrappedUp = nil, time.After(wrapUpTime)
+			}
 		}
 	}
 }
 
 // sweep ends the flows that are silent, and those whose backend takes no new ones. UDP has no reset, so a client would
-// otherwise send to a pod that is gone for as long as it liked.
-func (t *exitTunnel) sweep() {
-	destinations, _ := t.proxy.options.Backends.Lookup(t.target, t.service)
+// otherwise send to a pod that is gone for as long as it liked. It reports whether there is any backend.
+func (t *exitTunnel) sweep() (hasBackends bool) {
+	destinations, _ := t.proxy.lookup(t.target, t.service)
 	current := sets.New(destinations.Addresses...)
 	t.closeFlows(func(flow *backendFlow) bool {
 		return flow.hasExpired(t.proxy.options.Limits.FlowTimeout) || !current.Has(flow.backend)
 	})
+	return len(current) > 0
 }
 
 func (t *exitTunnel) closeFlows(unwanted func(*backendFlow) bool) {
@@ -121,7 +126,7 @@ func (t *exitTunnel) toBackend(id wire.Flow, payload []byte) {
 
 // openFlow gives a new client a backend, or says why it cannot. The caller holds t.mu.
 func (t *exitTunnel) openFlow(id wire.Flow) (*backendFlow, reason) {
-	destinations, _ := t.proxy.options.Backends.Lookup(t.target, t.service)
+	destinations, _ := t.proxy.lookup(t.target, t.service)
 	if len(destinations.Addresses) == 0 {
 		return nil, noBackend
 	}

@@ -34,10 +34,10 @@ func named(name string) func([]byte, netip.AddrPort) []byte {
 	return func([]byte, netip.AddrPort) []byte { return []byte(name) }
 }
 
-func dialUDP(t *testing.T, address string) *net.UDPConn {
-	t.Helper()
+func dialUDP(tb testing.TB, address string) *net.UDPConn {
+	tb.Helper()
 	conn := must(net.DialUDP("udp", nil, net.UDPAddrFromAddrPort(netip.MustParseAddrPort(address))))
-	t.Cleanup(func() { conn.Close() })
+	tb.Cleanup(func() { conn.Close() })
 	return conn
 }
 

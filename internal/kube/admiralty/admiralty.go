@@ -48,8 +48,20 @@ func IsKey(key string) bool {
 	return strings.HasPrefix(key, Prefix)
 }
 
+// Reroutes reports whether a Service's annotations show that Admiralty's own controller keeps its selector rerouted.
+func Reroutes(annotations map[string]string) bool {
+	_, saved := annotations[AnnotationOriginalSelector]
+	_, skipped := annotations[AnnotationIsDelegate]
+	return saved && !skipped
+}
+
 // IsVirtualNode reports whether a node's name is of the kind that Admiralty gives a target cluster. A pod on such a
 // node is a proxy pod, and the addresses in its status are its delegate's.
 func IsVirtualNode(name string) bool {
 	return strings.HasPrefix(name, "admiralty-")
+}
+
+// IsCiliumGlobal reports whether a Service's annotations ask Cilium's cluster mesh for the endpoints of other clusters.
+func IsCiliumGlobal(annotations map[string]string) bool {
+	return annotations[AnnotationCiliumGlobal] == "true" || annotations[AnnotationCiliumGlobalLegacy] == "true"
 }

@@ -28,7 +28,7 @@ func Join(parts ...string) string {
 // and the hidden ones. Different lists of parts give different names, even if they read the same when joined.
 func Unique(readable []string, hidden ...string) string {
 	sum := sha256.Sum256(fmt.Appendf(nil, "%+q%+q", readable, hidden))
-	hash := hex.EncodeToString(sum[:])[:hashLength]
+	hash := hex.EncodeToString(sum[:hashLength/2])
 
 	stem := strings.TrimLeft(strings.Map(labelRune, strings.ToLower(strings.Join(readable, "-"))), "-")
 	stem = strings.TrimRight(stem[:min(len(stem), maxStem)], "-")
@@ -50,6 +50,11 @@ func Exposure(service string, uid types.UID, hostname string) string {
 func StandIn(service string, uid types.UID, hostname, source, sourceID string) string {
 	readable := slices.DeleteFunc([]string{service, hostname, source}, func(part string) bool { return part == "" })
 	return Unique(readable, string(uid), sourceID, hostname)
+}
+
+// Companion returns the name of the Service that lists a weighted Service's local backends.
+func Companion(service string, uid types.UID) string {
+	return Unique([]string{service, "local"}, string(uid))
 }
 
 // Claim returns the name of the slice that says which Pilotfish writes a Service's endpoints. Every installation

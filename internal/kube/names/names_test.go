@@ -1,6 +1,9 @@
 package names
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -32,8 +35,14 @@ func TestUniqueKeepsWhatIsReadable(t *testing.T) {
 
 // Another result would rename every generated object at the next upgrade.
 func TestUniqueIsStable(t *testing.T) {
-	if got, want := Unique([]string{"web", "east"}, "uid"), "web-east-1dd116c082"; got != want {
-		t.Errorf("Unique() = %q, want %q", got, want)
+	for want, got := range map[string]string{
+		"web-east-1dd116c082": Unique([]string{"web", "east"}, "uid"),
+		"web-east-98de215d3c": Unique([]string{"web", "east"}),
+		"a-b-7f423847ff":      Unique([]string{`a"b`}, "", `\`, "é\x7f\xff"),
+	} {
+		if got != want {
+			t.Errorf("Unique() = %q, want %q", got, want)
+		}
 	}
 }
 
@@ -57,11 +66,15 @@ func TestUniqueTellsLookalikesApart(t *testing.T) {
 func FuzzUnique(f *testing.F) {
 	f.Add("web", "east", "uid")
 	f.Add("", ".", "")
+	f.Add(`a"b`, `\`, "\x7f")
 	f.Add(strings.Repeat("é", 40), "\x00", "\xff")
 	f.Fuzz(func(t *testing.T, first, second, hidden string) {
 		name := Unique([]string{first, second}, hidden)
 		if problems := validation.IsDNS1123Label(name); problems != nil {
 			t.Errorf("%q is not a DNS label: %v", name, problems)
+		}
+		if sum := sha256.Sum256(fmt.Appendf(nil, "%+q%+q", []string{first, second}, []string{hidden})); !strings.HasSuffix(name, hex.EncodeToString(sum[:5])) {
+			t.Errorf("%q lacks the hash that release 0.1.0 gives", name)
 		}
 		if name == Unique([]string{first + "-" + second}, hidden) {
 			t.Errorf("%q is also the name for the joined parts", name)

@@ -78,12 +78,12 @@ func ControlledBy(svc *corev1.Service) metav1.OwnerReference {
 	return metav1.OwnerReference{APIVersion: "v1", Kind: "Service", Name: svc.Name, UID: svc.UID, Controller: new(true)}
 }
 
-// ParentOf returns the Service that an exposure or stand-in belongs to, whichever Pilotfish made it, or nil. It
-// reads the marks, because deleting with --cascade=orphan removes the owner reference. The marks count only if svc
-// has the name that is generated from them, so that forged marks cannot attach an arbitrary Service to another.
+// ParentOf returns the Service that an exposure, stand-in or companion belongs to, whichever Pilotfish made it, or
+// nil. It reads the marks, because deleting with --cascade=orphan removes the owner reference. The marks count only if
+// svc has the name that is generated from them, so that forged marks cannot attach an arbitrary Service to another.
 func ParentOf(svc *corev1.Service) *metav1.OwnerReference {
 	role := RoleOf(svc)
-	if role != Exposure && role != StandIn || isClone(svc) || hasOtherController(svc) {
+	if !role.isAttached() || isClone(svc) || hasOtherController(svc) {
 		return nil
 	}
 	parent := &metav1.OwnerReference{Name: SourceName(svc), UID: types.UID(svc.Labels[api.LabelOwnerUID])}
@@ -91,10 +91,15 @@ func ParentOf(svc *corev1.Service) *metav1.OwnerReference {
 	if len(parent.Name) > validation.DNS1123LabelMaxLength || len(hostname) > validation.DNS1123LabelMaxLength {
 		return nil
 	}
-	expected := names.Exposure(parent.Name, parent.UID, hostname)
-	if role == StandIn {
+	var expected string
+	switch role {
+	case StandIn:
 		expected = names.StandIn(parent.Name, parent.UID, hostname,
 			svc.Labels[api.LabelSourceCluster], svc.Labels[api.LabelSourceClusterID])
+	case Companion:
+		expected = names.Companion(parent.Name, parent.UID)
+	default:
+		expected = names.Exposure(parent.Name, parent.UID, hostname)
 	}
 	if svc.Name != expected {
 		return nil
@@ -102,7 +107,7 @@ func ParentOf(svc *corev1.Service) *metav1.OwnerReference {
 	return parent
 }
 
-// SourceName returns the name of the Service that a mirror, derived Service, exposure or stand-in was made for.
+// SourceName returns the name of the Service that a mirror, a derived Service or an attached one was made for.
 func SourceName(svc *corev1.Service) string {
 	_, name, _ := strings.Cut(svc.Annotations[api.AnnotationSourceService], "/")
 	return name
@@ -121,24 +126,23 @@ func (in Installation) Made(object metav1.Object) bool {
 	case *discoveryv1.EndpointSlice:
 		return in.MadeSlice(o)
 	case *corev1.Service:
-		needsParent := RoleOf(o) == Exposure || RoleOf(o) == StandIn
-		return in.Marked(o) && services.hasRoleOf(o) && !hasOtherController(o) && (!needsParent || ParentOf(o) != nil)
+		return in.Marked(o) && services.hasRoleOf(o) && !hasOtherController(o) && (!RoleOf(o).isAttached() || ParentOf(o) != nil)
 	default:
 		return in.Marked(o) && imports.hasRoleOf(o) && !hasOtherController(o)
 	}
 }
 
-// hasOtherController reports whether an object has a controller that Pilotfish would not have given it. Exposures
-// and stand-ins are controlled by a Service, derived Services by a ServiceImport, and the other roles by nothing.
+// hasOtherController reports whether an object has a controller that Pilotfish would not have given it. Attached
+// Services are controlled by a Service, derived Services by a ServiceImport, and the other roles by nothing.
 func hasOtherController(object metav1.Object) bool {
 	controller := metav1.GetControllerOfNoCopy(object)
 	if controller == nil {
 		return false
 	}
-	switch RoleOf(object) {
-	case Exposure, StandIn:
+	switch role := RoleOf(object); {
+	case role.isAttached():
 		return controller.APIVersion != "v1" || controller.Kind != "Service"
-	case Derived:
+	case role == Derived:
 		return controller.Kind != "ServiceImport"
 	default:
 		return true

@@ -32,6 +32,11 @@ const (
 	Exposure Role = "exposure"
 	// StandIn is a Service that gives a local cluster IP to a remote pod behind an exposure.
 	StandIn Role = "stand-in"
+	// Companion is a headless Service that lists a weighted Service's local backends, while that lists the gateway.
+	Companion Role = "companion"
+	// Gateway is a slice that takes the place of a weighted Service's own. It lists the gateway or, while that cannot
+	// be used, the companion's endpoints.
+	Gateway Role = "gateway"
 	// Workloads is a slice of ExternalWorkloads.
 	Workloads Role = "workloads"
 	// Mirror is a local Service that stands for a remote one, named <name>-<cluster>.
@@ -45,6 +50,9 @@ const (
 // ExchangeRoles returns the roles of the slices that a Service has because it receives other clusters' endpoints.
 // The claim comes last, because it must outlive the rest.
 func ExchangeRoles() []Role { return []Role{Imported, Alias, Claim} }
+
+// isAttached reports whether Services of this role belong to another Service in their cluster; see ParentOf.
+func (r Role) isAttached() bool { return r == Exposure || r == StandIn || r == Companion }
 
 // RoleOf returns the role of an object that some Pilotfish made.
 func RoleOf(object metav1.Object) Role {
@@ -64,11 +72,11 @@ type Kind struct {
 var (
 	services = Kind{
 		Name: "Service", NewList: func() client.ObjectList { return &corev1.ServiceList{} },
-		roles: []Role{Copy, Mirror, Derived, Exposure, StandIn},
+		roles: []Role{Copy, Mirror, Derived, Exposure, StandIn, Companion},
 	}
 	endpointSlices = Kind{
 		Name: "EndpointSlice", NewList: func() client.ObjectList { return &discoveryv1.EndpointSliceList{} },
-		roles: []Role{Imported, Alias, Claim, OrdinaryPods, Exposure, Workloads},
+		roles: []Role{Imported, Alias, Claim, OrdinaryPods, Exposure, Workloads, Gateway},
 	}
 	imports = Kind{
 		Name: "ServiceImport", NewList: func() client.ObjectList { return &mcsv1beta1.ServiceImportList{} },

@@ -39,7 +39,7 @@ func IsBookkeeping(key string) bool {
 var admiraltyBookkeeping = []string{
 	admiralty.LabelParentUID,
 	admiralty.LabelHasFinalizer,
-	admiralty.Prefix + "parent-name",
-	admiralty.Prefix + "parent-namespace",
-	admiralty.Prefix + "parent-cluster-name",
+	admiralty.AnnotationParentName,
+	admiralty.AnnotationParentNamespace,
+	admiralty.LabelParentCluster,
 }

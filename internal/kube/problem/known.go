@@ -15,8 +15,9 @@ func (r Reason) IsKnown() bool {
 // known lists every Reason that this package declares. A test fails if one is missing.
 var known = []Reason{
 	AddressNotAllowed, AddressOverlap, Alone, AssumedReady, Available, AwaitingEndpoints, AwaitingSource, AwaitingTunnel,
-	CannotWork, ClusterChanged, ClusterLost, Connected, Contested, DelegateNotSelected, Drained, DuplicateLink, Encrypted,
-	EndsDisagree, Exposed, FamilyMismatch, Followed, Forbidden, FormerIDRefused, HostnameClash, IdentityMissing, Imported,
+	CannotWork, ClusterChanged, ClusterLost, Connected, ConnectionsFail, Contested, DelegateNotSelected, Drained,
+	DuplicateLink, Encrypted, EndsDisagree, Exposed, FamilyMismatch, Followed, Forbidden, FormerIDRefused, GatewayMissing,
+	HostnameClash, IdentityMissing, Imported,
 	InternalError, InvalidKubeconfig, InvalidSettings, InvalidSpec, LeftBehind, LeftToCNI, LinkNotReady, Merged, Mirrored,
 	MissingLink, NameConflict, NamespaceMissing, NamespaceReserved, NoAddress, NoExposedLink, NoGateway, NoLinks, NoPods,
 	NoPorts, NoTunnel, NoneReady, NotClaimed, NotExposed, NotInstalled, NotListed, NotShared, NothingToProbe, OtherWriter,
@@ -24,7 +25,7 @@ var known = []Reason{
 	ProtocolUnsupported, Published, Reachable, Recovered, Removing, RenewalFailed, Renewing, SecretNotFound,
 	SelectorCollision, SelectorTruncated, SelfLink, ServiceMissing, SourceRangesDiffer, Synced, Terminating, Throttled,
 	TooLarge, TooManyPods, Unauthorized, UnknownCluster, UnknownMode, Unreachable, Unreadable, Unrestricted, Untrusted,
-	WatchFailed, WebhookUnavailable, WriteFailed,
+	WatchFailed, WebhookUnavailable, Weighted, WeightsUnsupported, WriteFailed,
 }
 
 // These are the reasons that the Multi-Cluster Services API defines.

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
@@ -43,20 +44,36 @@ func (p Problem) In(place string) Problem {
 // IsIn reports whether the message has the prefix that In adds for a place.
 func (p Problem) IsIn(place string) bool { return strings.HasPrefix(p.Message, place+": ") }
 
+// Place returns the place of a problem that has been through In.
+func (p Problem) Place() string {
+	place, _, _ := strings.Cut(p.Message, ": ")
+	return place
+}
+
+// HasPartIn is IsIn for a problem that may have been joined: it reports whether any of its parts is in a place.
+func (p Problem) HasPartIn(place string) bool {
+	return p.IsIn(place) || strings.Contains(p.Message, separator+place+": ")
+}
+
+// separator goes between the messages of joined problems.
+const separator = ". "
+
 // Join combines problems into one, which has the first reason and each distinct message.
 func Join(problems ...Problem) Problem {
 	var joined Problem
 	var messages []string
+	seen := map[string]bool{}
 	for _, problem := range problems {
-		if problem.None() || slices.Contains(messages, problem.Message) {
+		if problem.None() || seen[problem.Message] {
 			continue
 		}
 		if joined.None() {
 			joined.Reason = problem.Reason
 		}
+		seen[problem.Message] = true
 		messages = append(messages, problem.Message)
 	}
-	joined.Message = strings.Join(messages, ". ")
+	joined.Message = strings.Join(messages, separator)
 	return joined
 }
 
@@ -75,7 +92,7 @@ func Summary(problems []Problem) Problem {
 	problems = slices.DeleteFunc(slices.Clone(problems), Problem.None)
 	summary := Join(problems[:min(len(problems), shown)]...)
 	if len(problems) > shown {
-		summary.Message += ". There are more"
+		summary.Message += separator + "There are more"
 	}
 	return summary
 }
@@ -90,10 +107,29 @@ func (p Problem) Condition(conditionType string, reason Reason, message string) 
 	return metav1.Condition{Type: conditionType, Status: status, Reason: string(reason), Message: Shorten(message, maxMessageBytes)}
 }
 
+// Reported is the reverse of Condition. It returns the problem in the condition of a type, or none unless that is false.
+func Reported(conditions []metav1.Condition, conditionType string) Problem {
+	if c := meta.FindStatusCondition(conditions, conditionType); c != nil && c.Status == metav1.ConditionFalse {
+		return Problem{Reason(c.Reason), c.Message}
+	}
+	return Problem{}
+}
+
 // FirstOf returns the validation error that sorts first. Maps are validated in random order, and a message that
 // changed from one reconcile to the next would cause a status write each time.
 func FirstOf(faults field.ErrorList) string {
 	return slices.MinFunc(faults, func(a, b *field.Error) int { return strings.Compare(a.Error(), b.Error()) }).Error()
+}
+
+// MaxNamed is how many clusters a condition names, so that its message stays short in a large fleet.
+const MaxNamed = 5
+
+// Abridge joins the first few items with commas, and counts the rest.
+func Abridge(items []string, shown int) string {
+	if more := len(items) - shown; more > 0 {
+		return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), more)
+	}
+	return strings.Join(items, ", ")
 }
 
 // Shorten cuts text to at most limit bytes, between characters.

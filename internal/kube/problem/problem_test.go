@@ -24,3 +24,12 @@ func TestLongMessageIsCutBetweenCharacters(t *testing.T) {
 		t.Errorf("got status %s, and %d bytes that end in %q", got.Status, len(got.Message), got.Message[len(got.Message)-8:])
 	}
 }
+
+func TestAReportedProblemStillNamesItsPlaces(t *testing.T) {
+	joined := Join(Newf(NameConflict, "taken").In("east"), Newf(Forbidden, "denied").In("north-west"))
+	conditions := []metav1.Condition{Problem{}.Condition("Ready", Connected, "fine"), joined.Condition("Followed", Followed, "")}
+	got := Reported(conditions, "Followed")
+	if got != joined || !Reported(conditions, "Ready").None() || !got.HasPartIn("east") || !got.HasPartIn("north-west") || got.HasPartIn("west") {
+		t.Errorf("got %+v", got)
+	}
+}

@@ -136,3 +136,49 @@ const (
 	// CannotWork, on the Lease, says why a replica does not run the controllers.
 	CannotWork Reason = "CannotWork"
 )
+
+// Reasons of a RemoteCluster's Reachable condition, which also uses NoGateway. PathFailed is a reason of a Service's
+// EndpointsSynced too.
+const (
+	Reachable      Reason = "Reachable"
+	PathFailed     Reason = "PathFailed"
+	Untrusted      Reason = "Untrusted"
+	NothingToProbe Reason = "NothingToProbe"
+)
+
+// Reasons of a RemoteCluster's Encrypted condition, which also uses Forbidden, NoAddress and WriteFailed.
+const (
+	Encrypted      Reason = "Encrypted"
+	NoGateway      Reason = "NoGateway"
+	EndsDisagree   Reason = "EndsDisagree"
+	AwaitingTunnel Reason = "AwaitingTunnel"
+)
+
+// Reasons of a Service's EndpointsSynced condition on a Tunnel link, beside NoGateway.
+const (
+	NotShared           Reason = "NotShared"
+	NoTunnel            Reason = "NoTunnel"
+	PortsExhausted      Reason = "PortsExhausted"
+	ProtocolUnsupported Reason = "ProtocolUnsupported"
+)
+
+// Reasons of a Service's Weighted condition, which also uses InvalidSettings, UnknownCluster and PortsExhausted. All
+// but the first are reasons of its EndpointsSynced too.
+const (
+	Weighted           Reason = "Weighted"
+	ConnectionsFail    Reason = "ConnectionsFail"
+	GatewayMissing     Reason = "GatewayMissing"
+	WeightsUnsupported Reason = "WeightsUnsupported"
+)
+
+// Unrestricted is a reason of a Service's Exposed and EndpointsSynced conditions: an exposure is open to clients that
+// the Service's own load balancer shuts out.
+const Unrestricted Reason = "Unrestricted"
+
+// Reasons that arise only beside Admiralty.
+const (
+	// SelectorTruncated, of the Followed condition, says that Admiralty lost a part of the original selector.
+	SelectorTruncated Reason = "SelectorTruncated"
+	// DelegateNotSelected, of the EndpointsSynced condition, says that a ready delegate pod gets no request.
+	DelegateNotSelected Reason = "DelegateNotSelected"
+)

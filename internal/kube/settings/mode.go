@@ -10,7 +10,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"pilotfish.dev/pilotfish/api"
-	"pilotfish.dev/pilotfish/internal/kube/admiralty"
 )
 
 // Mode is what Pilotfish does with a Service.
@@ -44,6 +43,7 @@ func (m Mode) Spellings() [3]string {
 	return [3]string{string(m), upper[:1] + string(m[1:]), upper}
 }
 
+// namespaceModes gives the mode of each spelling.
 var namespaceModes = func() map[string]Mode {
 	modes := map[string]Mode{}
 	for _, mode := range Modes() {
@@ -53,6 +53,16 @@ var namespaceModes = func() map[string]Mode {
 	}
 	return modes
 }()
+
+// IsMode reports whether a label's value names a mode, in any letter case.
+func IsMode(value string) bool { return namespaceModes[strings.ToLower(value)] != "" }
+
+// MixedCaseMode returns the mode that a namespace's label names in a mix of cases that is not among its Spellings.
+func MixedCaseMode(namespace *corev1.Namespace) (meant Mode, mixed bool) {
+	value := namespace.Labels[api.LabelMode]
+	meant, isMode := namespaceModes[strings.ToLower(value)]
+	return meant, isMode && namespaceModes[value] == ""
+}
 
 // DefaultNamespace is the one that Pilotfish runs in, unless it was installed elsewhere.
 const DefaultNamespace = "pilotfish-system"
@@ -86,8 +96,8 @@ func (m Mode) For(svc *corev1.Service) Mode {
 	return m.after(LastMode(svc))
 }
 
-// after returns the mode that a namespace is taken to have, for a Service that was last in another. A mistyped label
-// may have been meant as Off, so it shares no Service that was not shared.
+// after returns the mode that a namespace is taken to have, for a Service whose previous mode was last. A mistyped
+// label may have been meant as Off, so it never starts to share a Service.
 func (m Mode) after(last Mode) Mode {
 	switch {
 	case m != Unknown:
@@ -141,7 +151,7 @@ func WhyExcluded(svc *corev1.Service) string {
 	switch {
 	case svc.Spec.Type == corev1.ServiceTypeExternalName:
 		return "it is an ExternalName"
-	case len(svc.Spec.Selector) == 0:
+	case len(Unweighted(svc.Spec.Selector)) == 0:
 		return "it has no selector"
 	case IsDerived(svc):
 		return "it has the labels of a Service that Pilotfish or Admiralty made from another"
@@ -150,22 +160,4 @@ func WhyExcluded(svc *corev1.Service) string {
 	default:
 		return ""
 	}
-}
-
-// IsDerived reports whether some Pilotfish, or Admiralty, made svc from another Service. Leaving those alone is
-// what prevents loops between clusters.
-func IsDerived(svc *corev1.Service) bool {
-	return metav1.HasLabel(svc.ObjectMeta, api.LabelOwnerUID) || metav1.HasLabel(svc.ObjectMeta, admiralty.LabelParentUID)
-}
-
-// IsImported reports whether a Service only represents one in another cluster. It recognises the mirrors of
-// Pilotfish and Linkerd, and the derived Services of any Multi-Cluster Services controller.
-func IsImported(svc *corev1.Service) bool {
-	return metav1.HasLabel(svc.ObjectMeta, api.LabelSourceCluster) || metav1.HasLabel(svc.ObjectMeta, "mirror.linkerd.io/mirrored-service") ||
-		slices.ContainsFunc(svc.OwnerReferences, func(r metav1.OwnerReference) bool { return r.Kind == "ServiceImport" })
-}
-
-// IsExported reports whether a Service has the label that offers it to mirrors.
-func IsExported(svc *corev1.Service) bool {
-	return strings.EqualFold(svc.Labels[api.LabelExport], "true")
 }

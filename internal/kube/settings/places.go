@@ -2,7 +2,6 @@ package settings
 
 import (
 	"fmt"
-	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -49,13 +48,18 @@ func Misplaced(kind string, object metav1.Object) []string { return place{kind: 
 
 // strays returns a warning for each key with our prefix that has no effect on an object of this kind.
 func (p place) strays(object metav1.Object) (warnings []string) {
-	check := func(form string, set map[string]string, known []string) {
-		for _, key := range slices.Sorted(maps.Keys(set)) {
+	check := func(what string, set map[string]string, known []string) {
+		var keys []string
+		for key := range set {
 			// The API server accepts capitals anywhere in an annotation's key.
-			isOurs := strings.HasPrefix(strings.ToLower(key), api.Prefix)
-			if len(warnings) < maxWarnings && isOurs && !slices.Contains(known, key) && !isWrittenByUs(key, object) {
-				warnings = append(warnings, fmt.Sprintf("%s %s has no effect%s", form, quote(key), p.advise(wordOf(key), set[key])))
+			isOurs := strings.EqualFold(key[:min(len(key), len(api.Prefix))], api.Prefix)
+			if isOurs && !slices.Contains(known, key) && !isWrittenByUs(key, object) {
+				keys = append(keys, key)
 			}
+		}
+		slices.Sort(keys)
+		for _, key := range keys[:min(len(keys), maxWarnings-len(warnings))] {
+			warnings = append(warnings, fmt.Sprintf("%s %s has no effect%s", what, quote(key), p.advise(wordOf(key), set[key])))
 		}
 	}
 	check("label", object.GetLabels(), p.labels)
@@ -64,7 +68,8 @@ func (p place) strays(object metav1.Object) (warnings []string) {
 }
 
 func isWrittenByUs(key string, object metav1.Object) bool {
-	if key == api.AnnotationPeer { // Anywhere but on a copy, a user meant the link's field of that name.
+	// Pilotfish writes this key only on copies. Anywhere else, a user has mistaken it for the link's field spec.peer.
+	if key == api.AnnotationPeer {
 		return object.GetLabels()[api.LabelOwnerUID] != ""
 	}
 	// No API server stores a key with two slashes. Package salvage marks objects in memory with those.
@@ -91,11 +96,11 @@ func (p place) advise(word, value string) string {
 	case key == "":
 		return ": Pilotfish has no such key; remove it, or look up the one you want in Pilotfish's reference"
 	case slices.Contains(own, key):
-		return fmt.Sprintf(": did you mean %s %s?", formOf(key), key)
+		return fmt.Sprintf(": did you mean %s %s?", labelOrAnnotation(key), key)
 	case key == api.AnnotationDrainCluster:
 		return here + whereToDrainCluster("Service")
 	default:
-		return here + fmt.Sprintf("put %s %s on %s", formOf(key), key, placesOf(key))
+		return here + fmt.Sprintf("put %s %s on %s", labelOrAnnotation(key), key, placesOf(key))
 	}
 }
 
@@ -124,7 +129,7 @@ func (p place) adviseOnWord(word, value string) string {
 	}
 }
 
-func formOf(key string) string {
+func labelOrAnnotation(key string) string {
 	if slices.Contains(userLabels, key) {
 		return "label"
 	}
@@ -151,11 +156,11 @@ func wordOf(name string) string {
 
 // closest returns the first of the names that are nearest to a word. It returns "" if over a third of that name
 // would have to be mistyped, since a wrong guess misleads more than none.
-func closest(word string, names []string) string {
+func closest[T ~string](word string, names []T) T {
 	word = word[:min(len(word), 128)] // A tenant chooses its length, and no name is nearly that long.
-	distance := func(name string) int { return levenshtein.ComputeDistance(word, wordOf(name)) }
-	best := slices.MinFunc(names, func(a, b string) int { return distance(a) - distance(b) })
-	if distance(best) > len(wordOf(best))/3 {
+	distance := func(name T) int { return levenshtein.ComputeDistance(word, wordOf(string(name))) }
+	best := slices.MinFunc(names, func(a, b T) int { return distance(a) - distance(b) })
+	if distance(best) > len(wordOf(string(best)))/3 {
 		return ""
 	}
 	return best

@@ -12,12 +12,10 @@ import (
 	"slices"
 	"strings"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/api/v1alpha1"
-	"pilotfish.dev/pilotfish/internal/kube/admiralty"
 )
 
 // CopyType is the type of a Service's copies.
@@ -93,6 +91,8 @@ type Settings struct {
 	// Form is empty if the Service has no selector annotation.
 	Form   Form
 	Policy Policy
+	// Weights is nil if the Service has none.
+	Weights Weights
 	// Expose is empty if the Service has not asked to be exposed.
 	Expose         Access
 	Hostnames      Hostnames
@@ -121,10 +121,11 @@ var fields = []field{
 	{api.AnnotationClusters, func(s *Settings, v string) error { return clusterNames(&s.Clusters, v) }},
 	{api.AnnotationClusterSelector, func(s *Settings, v string) error { return selector(&s.ClusterSelector, v) }},
 	{api.AnnotationCopyType, func(s *Settings, v string) error { return oneOf(&s.CopyType, v, CopyClusterIP, CopySame) }},
-	{api.AnnotationSelector, func(s *Settings, v string) error { return oneOf(&s.Form, v, Rerouted, Original) }},
+	{api.AnnotationSelector, func(s *Settings, v string) error { return form(&s.Form, v) }},
 	{api.AnnotationTraffic, func(s *Settings, v string) error { return oneOf(&s.Policy.Traffic, v, Spread, Failover, Local) }},
 	{api.AnnotationFailoverOrder, func(s *Settings, v string) error { return clusterNames(&s.Policy.Order, v) }},
 	{api.AnnotationMinReady, func(s *Settings, v string) error { return count(&s.Policy.MinReady, v) }},
+	{api.AnnotationWeights, func(s *Settings, v string) (err error) { s.Weights, err = ParseWeights(v); return err }},
 	{api.AnnotationExpose, func(s *Settings, v string) error { return oneOf(&s.Expose, v, Auto, LoadBalancer, NodePort, ClusterIP) }},
 	{api.AnnotationHostnames, func(s *Settings, v string) error { return oneOf(&s.Hostnames, v, Plain, Qualified) }},
 	{api.AnnotationDeletionPolicy, func(s *Settings, v string) error {
@@ -154,6 +155,14 @@ func parse(choices []Choice) (Settings, error) {
 	return parsed, nil
 }
 
+// FormIn returns the Form that Parse would, without reading the other settings.
+func FormIn(annotations map[string]string) (found Form) {
+	if value, set := annotations[api.AnnotationSelector]; set {
+		_ = form(&found, value) // An invalid value counts as none.
+	}
+	return found
+}
+
 type invalidError struct{ keys, messages []string }
 
 func (e invalidError) Error() string { return strings.Join(e.messages, "; ") }
@@ -162,43 +171,4 @@ func (e invalidError) Error() string { return strings.Join(e.messages, "; ") }
 func IsInvalid(err error, keys ...string) bool {
 	invalid, _ := errors.AsType[invalidError](err)
 	return slices.ContainsFunc(invalid.keys, func(key string) bool { return slices.Contains(keys, key) })
-}
-
-// Inherit copies the user's Pilotfish labels and annotations to a Service from the object that it is made for. It
-// leaves out the selector annotation, which the controller sets according to the Service's pods.
-func Inherit(svc *metav1.ObjectMeta, from metav1.ObjectMeta) {
-	for _, key := range userLabels {
-		if value, ok := from.Labels[key]; ok {
-			metav1.SetMetaDataLabel(svc, key, value)
-		}
-	}
-	for _, key := range append(slices.Clone(userAnnotations), admiralty.AnnotationNoPrefix) {
-		if value, ok := from.Annotations[key]; ok && key != api.AnnotationSelector {
-			metav1.SetMetaDataAnnotation(svc, key, value)
-		}
-	}
-}
-
-// CheckChange returns an error if an edit introduces an invalid value. It ignores one that was already stored,
-// which must not block unrelated edits.
-func CheckChange(before, after map[string]string) error {
-	_, err := Parse(changes(before, after, userAnnotations))
-	return err
-}
-
-// changes returns the values that an edit sets or alters, among those of some keys.
-func changes(before, after map[string]string, keys []string) map[string]string {
-	changed := map[string]string{}
-	for _, key := range keys {
-		if value, has := after[key]; has && differs(before, after, key) {
-			changed[key] = value
-		}
-	}
-	return changed
-}
-
-func differs(before, after map[string]string, key string) bool {
-	old, had := before[key]
-	value, has := after[key]
-	return had != has || old != value
 }

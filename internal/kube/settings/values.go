@@ -21,16 +21,20 @@ const maxSelectorBytes = 1024
 const maxMinReady = 1_000_000
 
 func oneOf[T ~string](into *T, value string, allowed ...T) error {
-	names := make([]string, len(allowed))
-	for i, candidate := range allowed {
+	for _, candidate := range allowed {
 		if strings.EqualFold(trim(value), string(candidate)) {
 			*into = candidate
 			return nil
 		}
+	}
+	names := make([]string, len(allowed))
+	for i, candidate := range allowed {
 		names[i] = string(candidate)
 	}
 	return fmt.Errorf("%s is not allowed; use one of %s", quote(value), strings.Join(names, ", "))
 }
+
+func form(into *Form, value string) error { return oneOf(into, value, Rerouted, Original) }
 
 func boolean(into *bool, value string) error {
 	var word string

@@ -11,41 +11,14 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"pilotfish.dev/pilotfish/api"
-	"pilotfish.dev/pilotfish/internal/kube/admiralty"
 )
 
 // maxWarnings bounds the work that an object full of unknown keys can cause.
 const maxWarnings = 10
 
-// userLabels are the labels that users may put on a Service.
-var userLabels = []string{api.LabelMode, api.LabelExport}
-
-// bookkeeping lists the keys that Pilotfish writes. They cause no warning, and are never suggested as a correction.
-var bookkeeping = []string{
-	api.AnnotationAdded, api.AnnotationMergedKeys, api.AnnotationOwnerCluster, api.AnnotationMadeAs,
-	api.AnnotationManaged, api.LabelOwnerClusterID, api.LabelOwnerUID, api.LabelRole,
-	api.LabelSourceCluster, api.LabelSourceClusterID, api.AnnotationAuto, api.AnnotationHostname, api.AnnotationAbsentSince,
-	api.AnnotationSourceService, api.LabelServiceSet, api.LabelPart, api.LabelMember, api.AnnotationPeer, api.LabelLink,
-	api.AnnotationInheritsRestrictions,
-}
-
-// IsBookkeeping reports whether Pilotfish keeps its own state under a key on a Service. Users must not be able to
-// have such a key written for them, as through a link's exposure annotations, or two parts of Pilotfish would keep
-// overwriting each other.
-func IsBookkeeping(key string) bool {
-	return slices.Contains(bookkeeping, key) || key == api.AnnotationSelector || key == admiralty.AnnotationOriginalSelector
-}
-
-var userAnnotations = func() (keys []string) {
-	for _, f := range fields {
-		keys = append(keys, f.key)
-	}
-	return keys
-}()
-
 // ServiceWarnings points out keys and modes on a Service that have no effect.
 func ServiceWarnings(svc *corev1.Service) []string {
-	warnings := onService.strays(svc)
+	warnings := append(onService.strays(svc), weightWarnings(svc.Annotations[api.AnnotationWeights])...)
 	switch value, ok := svc.Labels[api.LabelMode]; {
 	case !ok || strings.EqualFold(value, string(Off)):
 	case !strings.EqualFold(value, string(Merge)):
@@ -73,17 +46,12 @@ func UnknownServiceMode(svc *corev1.Service) string {
 		api.LabelMode, quote(svc.Labels[api.LabelMode]), Merge, Off)
 }
 
-var modes = []string{string(Merge), string(Reroute), string(Follow), string(Off)}
-
-// IsMode reports whether a label's value names a mode, in any letter case.
-func IsMode(value string) bool { return slices.Contains(modes, strings.ToLower(value)) }
-
 // UnknownMode returns the warning for a namespace whose mode label has an Unknown value.
 func UnknownMode(namespace *corev1.Namespace) string {
 	value := namespace.Labels[api.LabelMode]
 	// Suggest a mode only for a near miss. The mode nearest to "on" is "off", which would delete the copies.
 	guess := "."
-	if meant := closest(strings.ToLower(value), modes); meant != "" {
+	if meant := closest(strings.ToLower(value), Modes()); meant != "" {
 		guess = fmt.Sprintf(": did you mean %q?", meant)
 	}
 	return fmt.Sprintf("label %s=%s has no effect%s The modes are %s, %s and %s, or %s to opt out. Each Service keeps the mode that it has",
@@ -92,7 +60,7 @@ func UnknownMode(namespace *corev1.Namespace) string {
 
 // NamespaceWarnings points out keys and modes on a Namespace that have no effect.
 func NamespaceWarnings(namespace *corev1.Namespace, own string) []string {
-	warnings := onNamespace.strays(namespace)
+	warnings := append(onNamespace.strays(namespace), weightWarnings(namespace.Annotations[api.AnnotationWeights])...)
 	if metav1.HasAnnotation(namespace.ObjectMeta, api.AnnotationDrainCluster) && !slices.Contains(ClusterNamespaces(), namespace.Name) {
 		warnings = append(warnings, "annotation "+api.AnnotationDrainCluster+" has no effect here: "+whereToDrainCluster("namespace"))
 	}
@@ -131,10 +99,33 @@ func StoredNamespaceWarnings(namespace *corev1.Namespace, own string) []string {
 			warnings = append(warnings, fmt.Sprintf("label %s has no effect: did you mean label %s?", quote(key), api.LabelMode))
 		}
 	}
-	value := namespace.Labels[api.LabelMode]
-	if meant, isMode := namespaceModes[strings.ToLower(value)]; isMode && namespaceModes[value] == "" {
+	if meant, mixed := MixedCaseMode(namespace); mixed {
 		warnings = append(warnings, fmt.Sprintf("label %s=%s has no effect in that mix of cases: did you mean %q?",
-			api.LabelMode, quote(value), meant))
+			api.LabelMode, quote(namespace.Labels[api.LabelMode]), meant))
 	}
 	return warnings
+}
+
+// weightWarnings points out valid weights that were probably meant as percentages, with the remainder going to the
+// clusters that are not named.
+func weightWarnings(value string) []string {
+	if value == "" {
+		return nil
+	}
+	weights, _ := ParseWeights(value) // An invalid value is refused, and needs no warning.
+	total, largest := 0, ""
+	for _, name := range slices.Sorted(maps.Keys(weights)) {
+		total += weights[name]
+		if weights[name] > weights[largest] {
+			largest = name
+		}
+	}
+	const percent = 100
+	loneShare := len(weights) == 1 && total > 1 && total < percent
+	unevenPercentages := strings.Contains(value, "%") && total%percent != 0
+	if !loneShare && !unevenPercentages {
+		return nil
+	}
+	return []string{fmt.Sprintf("annotation %s gives %s %d%% of the connections, because its weights add up to %d and other clusters get none; "+
+		"name each cluster that is to get some, %s", api.AnnotationWeights, largest, percent*weights[largest]/total, total, weightsExample)}
 }

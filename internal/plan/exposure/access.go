@@ -74,7 +74,8 @@ func (a Access) auto(current *corev1.Service, now time.Time) (state string, agai
 		return string(corev1.ServiceTypeLoadBalancer), 0
 	}
 	patience := a.Patience
-	// A wait other than the default is the user's own choice, so only the default grows while a cloud is at work.
+	// A wait other than the default is the user's own choice, so only the default grows while a cloud is at work. The API
+	// server stores a ServiceSet's default in its spec, so a minute that the user wrote looks the same.
 	if patience == DefaultPatience && (a.HasCloud || current != nil && isTakenUp(current)) {
 		patience = CloudPatience
 	}

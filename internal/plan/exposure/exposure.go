@@ -25,6 +25,7 @@ import (
 	"pilotfish.dev/pilotfish/internal/kube/names"
 	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/internal/kube/problem"
+	"pilotfish.dev/pilotfish/internal/kube/settings"
 )
 
 // MaxPerService limits the exposures of a headless Service, because each may be a load balancer that costs money.
@@ -81,15 +82,17 @@ func Decide(in Input) Plan {
 	var plan Plan
 	in.Request, plan.Disagreement = in.restrict(in.current(""))
 	svc := plan.newExposure(in, "", in.Service.Spec.Ports)
-	svc.Spec.Selector = in.Service.Spec.Selector
+	svc.Spec.Selector = settings.Unweighted(in.Service.Spec.Selector)
 	// A class names a controller in one cluster, so a copy's exposure takes none from its source.
 	if svc.Spec.Type == corev1.ServiceTypeLoadBalancer && !in.IsCopy && !asksForPublic(in.Request.Annotations) {
 		svc.Spec.LoadBalancerClass = in.Service.Spec.LoadBalancerClass
 	}
 	// The exposure has the Service's selector, so Kubernetes lists those pods itself, even while Pilotfish is down.
 	// Only the other backends, such as ExternalWorkloads, need slices from us.
+	companion := names.Companion(in.Service.Name, in.Service.UID)
 	others := slices.DeleteFunc(slices.Clone(in.Own), func(slice *discoveryv1.EndpointSlice) bool {
-		return len(svc.Spec.Selector) > 0 && endpoints.IsBuiltIn(slice, in.Service)
+		ofCompanion := endpoints.ByKubernetes(slice) && slice.Labels[discoveryv1.LabelServiceName] == companion
+		return len(svc.Spec.Selector) > 0 && (endpoints.IsBuiltIn(slice, in.Service) || ofCompanion)
 	})
 	plan.Exposures = []Exposure{{svc, backends(svc, others, func(discoveryv1.Endpoint) bool { return true })}}
 	return plan

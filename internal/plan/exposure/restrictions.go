@@ -1,7 +1,6 @@
 package exposure
 
 import (
-	"encoding/json"
 	"maps"
 	"net/netip"
 	"slices"
@@ -13,6 +12,7 @@ import (
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/endpoints"
+	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/internal/kube/problem"
 )
 
@@ -187,11 +187,10 @@ func (in Input) restrict(current *corev1.Service) (Request, problem.Problem) {
 // wasRestrictedByLinks reports whether a stored exposure has restrictions that we wrote, and so would remove once no
 // link asks for them. Those of a user, or of another Pilotfish, stay by themselves.
 func (in Input) wasRestrictedByLinks(current *corev1.Service) bool {
-	var written struct{ Annotations, Fields []string }
-	if current.Labels[api.LabelOwnerClusterID] != in.Installation.ID ||
-		json.Unmarshal([]byte(current.Annotations[api.AnnotationManaged]), &written) != nil {
+	if current.Labels[api.LabelOwnerClusterID] != in.Installation.ID {
 		return false
 	}
+	written := owner.RecordOf(current.ObjectMeta)
 	ours := &corev1.Service{ObjectMeta: metav1.ObjectMeta{Annotations: map[string]string{}}}
 	pick(ours.Annotations, current.Annotations, written.Annotations)
 	if slices.Contains(written.Fields, "loadBalancerSourceRanges") {

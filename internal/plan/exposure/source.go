@@ -8,6 +8,7 @@ import (
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/endpoints"
+	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/internal/kube/problem"
 )
 
@@ -17,6 +18,8 @@ type Source struct {
 	// Slices are all of the Service's slices, imported ones included. Exposures are the exposures made for it.
 	Slices    []*discoveryv1.EndpointSlice
 	Exposures []*corev1.Service
+	// Companion are the slices that list its backends while it is weighted.
+	Companion []*discoveryv1.EndpointSlice
 	// Exposable says that the Service's user has asked for an exposure.
 	Exposable bool
 	// OwnPorts lets other clusters connect to the Service's own node ports or load balancer if it has no exposure.
@@ -35,9 +38,12 @@ func (s Source) Dialled(receiver string) (*corev1.Service, problem.Problem) {
 				"make both headless or neither (a mirror chooses again when it is deleted)", receiver)
 	}
 	// A Service with imported endpoints is not used, because it could send a request back to the cluster that it
-	// came from.
+	// came from. A claim counts as such endpoints, since a view may leave out those of a Service that has one.
+	mayImport := func(slice *discoveryv1.EndpointSlice) bool {
+		return endpoints.IsImported(slice) || owner.RoleOf(slice) == owner.Claim
+	}
 	if kind := s.Service.Spec.Type; s.OwnPorts && (kind == corev1.ServiceTypeNodePort || kind == corev1.ServiceTypeLoadBalancer) &&
-		!slices.ContainsFunc(s.Slices, endpoints.IsImported) {
+		!slices.ContainsFunc(s.Slices, mayImport) {
 		return s.Service, problem.Problem{}
 	}
 	return nil, s.NotExposed()
@@ -46,7 +52,7 @@ func (s Source) Dialled(receiver string) (*corev1.Service, problem.Problem) {
 // NotExposed explains why the source has no exposure.
 func (s Source) NotExposed() problem.Problem {
 	switch {
-	case len(endpoints.Own(s.Service, s.Slices)) == 0:
+	case len(endpoints.Own(s.Service, s.Slices))+len(s.Companion) == 0:
 		return problem.Problem{} // The Service has no backends, so nothing is missing.
 	case s.Exposable:
 		return problem.Newf(problem.NotExposed,

@@ -25,7 +25,7 @@ func CopyOf(p portable.Policy, source *corev1.Service, copyType settings.CopyTyp
 		},
 		Spec: corev1.ServiceSpec{
 			Type:                     corev1.ServiceTypeClusterIP,
-			Selector:                 from.Selector,
+			Selector:                 settings.Unweighted(from.Selector),
 			Ports:                    from.Ports,
 			PublishNotReadyAddresses: from.PublishNotReadyAddresses,
 			SessionAffinity:          from.SessionAffinity,

@@ -37,21 +37,13 @@ func anyEndpoint(in []traffic.Offered, passes func(discoveryv1.Endpoint) bool) b
 
 func isHeadless(svc *corev1.Service) bool { return svc.Spec.ClusterIP == corev1.ClusterIPNone }
 
-// portKey is how kube-proxy joins a Service's port to a slice's.
-type portKey struct {
-	name     string
-	protocol corev1.Protocol
-}
-
-func keyOf(port corev1.ServicePort) portKey { return portKey{port.Name, port.Protocol} }
-
 // servedIn returns the ports that have an endpoint in use.
-func servedIn(in []traffic.Offered) sets.Set[portKey] {
-	served := sets.New[portKey]()
+func servedIn(in []traffic.Offered) sets.Set[endpoints.PortKey] {
+	served := sets.New[endpoints.PortKey]()
 	for _, slice := range in {
 		if slices.ContainsFunc(slice.Endpoints, endpoints.InUse) {
 			for _, port := range slice.Ports {
-				served.Insert(portKey{ptr.Deref(port.Name, ""), ptr.Deref(port.Protocol, corev1.ProtocolTCP)})
+				served.Insert(endpoints.KeyOfSlicePort(port))
 			}
 		}
 	}
@@ -66,7 +58,7 @@ func firstUnserved(svc *corev1.Service, in []traffic.Offered) *corev1.ServicePor
 	}
 	served := servedIn(in)
 	for i, port := range svc.Spec.Ports {
-		if !served.Has(keyOf(port)) {
+		if !served.Has(endpoints.KeyOfServicePort(port)) {
 			return &svc.Spec.Ports[i]
 		}
 	}

@@ -6,14 +6,13 @@
 package health
 
 import (
-	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/admiralty"
+	"pilotfish.dev/pilotfish/internal/kube/endpoints"
 	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/plan/topology"
@@ -92,7 +91,8 @@ func decide(svc *corev1.Service, listed []traffic.Offered, all []topology.Backen
 	unlisted := firstUnserved(svc, listed)
 	if unlisted != nil && anyInUse(listed) {
 		// Failover may be using only clusters whose pods lack the port.
-		if lacking := keep(ready, func(b topology.Backends) bool { return !servedIn(b.Slices).Has(keyOf(*unlisted)) }); len(lacking) > 0 {
+		key := endpoints.KeyOfServicePort(*unlisted)
+		if lacking := keep(ready, func(b topology.Backends) bool { return !servedIn(b.Slices).Has(key) }); len(lacking) > 0 {
 			return portMissing(svc, *unlisted, lacking)
 		}
 	}
@@ -125,11 +125,10 @@ func whyOutOfReach(svc *corev1.Service, b topology.Backends) string {
 // outOfReach is the verdict on a Service whose settings keep it from all its pods.
 func outOfReach(svc *corev1.Service, elsewhere []topology.Backends) Verdict {
 	verdict := verdictf(problem.OutOfReach, "the Service's only pods are in %s, and %s", namesOf(elsewhere), whyOutOfReach(svc, elsewhere[0]))
-	byCilium := svc.Annotations[admiralty.AnnotationCiliumGlobal] == "true" || svc.Annotations[admiralty.AnnotationCiliumGlobalLegacy] == "true"
 	switch {
 	case owner.RoleOf(svc) == owner.Copy: // It is made in every cluster, whether or not pods are meant to run there.
 		verdict.Reason = problem.NoPods
-	case elsewhere[0].NoPath && byCilium: // Every rerouted Service has these annotations, whether or not Cilium runs.
+	case elsewhere[0].NoPath && admiralty.IsCiliumGlobal(svc.Annotations): // Every rerouted Service has these annotations, whether or not Cilium runs.
 		verdict.Reason = problem.LeftToCNI
 		verdict.Message = "requests arrive only if Cilium's cluster mesh carries them: " + verdict.Message
 	}
@@ -142,15 +141,10 @@ func keep(all []topology.Backends, passes func(topology.Backends) bool) []topolo
 
 // namesOf lists the clusters of some backends, or the first few of many.
 func namesOf(all []topology.Backends) string {
-	const shown = 5
 	names := make([]string, len(all))
 	for i, backends := range all {
 		names[i] = backends.Cluster
 	}
 	slices.Sort(names)
-	names = slices.Compact(names)
-	if len(names) > shown {
-		return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
-	}
-	return strings.Join(names, ", ")
+	return problem.Abridge(slices.Compact(names), problem.MaxNamed)
 }

@@ -5,7 +5,6 @@ package mcs
 
 import (
 	"cmp"
-	"encoding/json"
 	"maps"
 	"strings"
 
@@ -115,15 +114,6 @@ func withoutOurKeys(metadata map[string]string) map[string]string {
 	kept := maps.Clone(metadata)
 	maps.DeleteFunc(kept, func(key, _ string) bool { return strings.HasPrefix(key, api.Prefix) || key == AnnotationDerivedService })
 	return kept
-}
-
-// Recorded returns the exports that an import was last made from. The import may be nil.
-func Recorded(imported *mcsv1beta1.ServiceImport) []Export {
-	var exports []Export
-	if imported == nil || json.Unmarshal([]byte(imported.Annotations[api.AnnotationExports]), &exports) != nil {
-		return nil
-	}
-	return exports
 }
 
 func oldestFirst(a, b Export) int {

@@ -12,6 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 	mcsv1beta1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
+
+	"pilotfish.dev/pilotfish/internal/kube/problem"
 )
 
 // Merged is the result of merging the exports of one name.
@@ -115,7 +117,7 @@ func (m Merged) Conflict() metav1.Condition {
 		}
 		if len(differing) > 0 {
 			reasons = append(reasons, string(conflict.reason))
-			details = append(details, fmt.Sprintf("%s in %s", conflict.what, strings.Join(differing, ", ")))
+			details = append(details, fmt.Sprintf("%s in %s", conflict.what, problem.Abridge(differing, problem.MaxNamed)))
 		}
 	}
 	condition := metav1.Condition{

@@ -121,3 +121,16 @@ func TestDerivedNameFollowsTheConvention(t *testing.T) {
 		t.Errorf("the name is %s", got)
 	}
 }
+
+// An API server refuses a condition whose message has more than 32768 bytes.
+func TestAConflictInManyClustersNamesAFew(t *testing.T) {
+	exports := []Export{{Cluster: "oldest"}}
+	for i := range 254 {
+		differing := map[string]string{"version": "2"}
+		exports = append(exports, Export{Cluster: fmt.Sprintf("%063d", i), Created: 1, Labels: differing, Annotations: differing})
+	}
+	message := Merge(exports).Conflict().Message
+	if len(message) > 32768 || strings.Count(message, " and 249 more") != 2 {
+		t.Errorf("the message has %d bytes: %.500s", len(message), message)
+	}
+}

@@ -3,7 +3,6 @@ package mcs
 import (
 	"crypto/sha256"
 	"encoding/base32"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -54,8 +53,7 @@ func (m Merged) Import(home owner.Installation, key types.NamespacedName, derive
 	home.Mark(&imported.ObjectMeta, owner.Import, "")
 	delete(imported.Labels, api.LabelOwnerUID) // An import has many sources, and so no one owner's UID.
 	imported.Annotations[AnnotationDerivedService] = DerivedKey(key).Name
-	record, _ := json.Marshal(m.Exports) // Plain data always encodes.
-	imported.Annotations[api.AnnotationExports] = string(record)
+	imported.Annotations[api.AnnotationExports] = record(m.Exports)
 	if m.Spec.Type == mcsv1beta1.ClusterSetIP {
 		imported.Spec.IPFamilies = nil
 		if derived != nil && derived.Spec.ClusterIP != corev1.ClusterIPNone {

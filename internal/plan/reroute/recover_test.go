@@ -28,11 +28,11 @@ func edit(t *testing.T, exempt, arrives string) Edit {
 
 func checkRecovered(t *testing.T, e Edit, want string) (mergerKeys string) {
 	t.Helper()
-	got, keys := Recover(e)
-	if diff := cmp.Diff(parse(t, want), got); diff != "" {
+	got := e.recover()
+	if diff := cmp.Diff(parse(t, want), got.selector); diff != "" {
 		t.Errorf("author's selector (-want +got):\n%s", diff)
 	}
-	return strings.Join(sets.List(keys), ",")
+	return strings.Join(sets.List(got.mergerKeys), ",")
 }
 
 func TestRecoverFromPlainWrites(t *testing.T) {

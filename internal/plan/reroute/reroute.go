@@ -1,5 +1,6 @@
 // Package reroute decides the selector and annotations that a user's Service is stored with. A selector has two
-// forms: as its author wrote it, and rerouted to the label keys that Admiralty gives delegate pods.
+// forms: as its author wrote it, and rerouted to the label keys that Admiralty gives delegate pods. In either
+// form, a weighted Service's has one more key, which no pod has, so that its connections go to the gateway.
 //
 // It is in the decision layer (internal/plan), and does no I/O. The webhook applies the decision. The follow
 // controller asks for the same decision, to notice a Service that the webhook has yet to see.
@@ -8,12 +9,10 @@ package reroute
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/validate/content"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/validation"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"pilotfish.dev/pilotfish/api"
@@ -32,7 +31,7 @@ type Policy struct {
 
 // Write is a request to store a Service.
 type Write struct {
-	// Old is nil at creation.
+	// Old is nil at creation. Of New, the webhook fills in only the fields that its type sentService lists.
 	Old, New *corev1.Service
 	// Manager is the request's field manager.
 	Manager string
@@ -48,30 +47,59 @@ type Stored struct {
 	Selector, Annotations map[string]string
 }
 
-// Settled reports whether admission would leave a stored Service as it is.
+// Describes reports whether a Service has exactly this selector and these annotations.
+func (s Stored) Describes(svc *corev1.Service) bool {
+	return maps.Equal(s.Selector, svc.Spec.Selector) && maps.Equal(s.Annotations, svc.Annotations)
+}
+
+// Settled reports whether admission would leave a stored Service as it is, if the controller wrote it again.
 func (p Policy) Settled(svc *corev1.Service, namespace settings.Mode) bool {
-	stored, err := p.Decide(Write{Old: svc, New: svc, Namespace: namespace})
-	return err != nil || maps.Equal(stored.Selector, svc.Spec.Selector) && maps.Equal(stored.Annotations, svc.Annotations)
+	stored, err := p.Decide(Write{Old: svc, New: svc, Manager: owner.FieldManager, Namespace: namespace})
+	return err != nil || stored.Describes(svc)
 }
 
 // Decide returns what to store, or why the write must be refused.
 func (p Policy) Decide(write Write) (Stored, error) {
+	wantsGateway := write.wantsGateway()
+	write.Old, write.New = withoutGateway(write.Old), withoutGateway(write.New)
+	mode := settings.ServiceMode(write.New, write.Namespace, settings.LastMode(write.Old))
+	stored, err := p.decideForm(write, mode)
+	// Opting out drops the key at once, so that the pods come back whether or not the controller runs.
+	if err != nil || mode == settings.Off {
+		return stored, err
+	}
+	result := *write.New
+	result.Spec.Selector, result.Annotations = stored.Selector, stored.Annotations
+	if err := checkWeights(write.Old, &result); err != nil {
+		return Stored{}, err
+	}
+	if wantsGateway && whyUnweighable(&result) == "" {
+		return stored.withGateway(), nil
+	}
+	return stored, nil
+}
+
+// noService stands for the stored Service at creation. Nothing changes it.
+var noService = &corev1.Service{}
+
+// decideForm does the part of Decide that concerns Admiralty. Neither the write nor the result has the gateway's key.
+func (p Policy) decideForm(write Write, mode settings.Mode) (Stored, error) {
 	created := write.Old == nil
 	if created {
-		write.Old = &corev1.Service{}
+		write.Old = noService
 	}
 	before, after := write.Old, write.New
 	// Rewriting could hide an invalid key from the API server, which is about to refuse it with a better message
 	// than ours.
-	if settings.IsDerived(after) || len(validation.ValidateLabels(after.Spec.Selector, nil)) > 0 {
+	if settings.IsDerived(after) || hasInvalidPair(before, after) {
 		return Stored{after.Spec.Selector, after.Annotations}, nil
 	}
-	mode := settings.ServiceMode(after, write.Namespace, settings.LastMode(before))
 	if err := check(before, after, mode); err != nil {
 		return Stored{}, err
 	}
 
-	stored := Stored{after.Spec.Selector, withoutAdded(after.Annotations)}
+	added := addedTo(after.Annotations)
+	stored := Stored{after.Spec.Selector, withoutAdded(after.Annotations, added)}
 	additions := map[string]string{}
 	if mode.Follows() {
 		maps.Copy(additions, p.Annotations)
@@ -82,7 +110,7 @@ func (p Policy) Decide(write Write) (Stored, error) {
 	}
 	// A Service that left mode reroute with lost keys has no form, and has yet to be restored.
 	if mode == settings.Reroute || hasForm(before) || hasForm(after) || skipped && IsTruncated(before) {
-		author := p.restore(write, &stored)
+		author := p.restore(write, added, &stored)
 		var err error
 		if mode == settings.Reroute {
 			err = stored.reroute(author, formOf(before, after, author, created), additions)
@@ -104,34 +132,16 @@ func (p Policy) Decide(write Write) (Stored, error) {
 	return stored, nil
 }
 
-// leaveToAdmiralty reports whether Admiralty's Service controller is at work on a Service. Only mode reroute takes it
-// from there, because no other mode would keep its selector rerouted.
-//
-// A replace strips Admiralty's marks along with its selector. The saved original is then put back, so that the Service
-// does not pass for a free one until Admiralty has seen it again.
-func (s *Stored) leaveToAdmiralty(before, after *corev1.Service) bool {
-	const saved = admiralty.AnnotationOriginalSelector
-	if metav1.HasAnnotation(before.ObjectMeta, admiralty.AnnotationIsDelegate) || metav1.HasAnnotation(after.ObjectMeta, admiralty.AnnotationIsDelegate) {
-		return false
+// hasInvalidPair reports whether a write's selector has a pair that is not a valid label. Rerouted keys are long, and
+// so slow to check, and it skips those that the API server has already stored.
+func hasInvalidPair(before, after *corev1.Service) bool {
+	for key, value := range after.Spec.Selector {
+		_, stored := before.Spec.Selector[key]
+		if content.IsLabelValue(value) != nil || (!stored || !admiralty.IsKey(key)) && content.IsLabelKey(key) != nil {
+			return true
+		}
 	}
-	if metav1.HasAnnotation(after.ObjectMeta, saved) || slices.ContainsFunc(after.Finalizers, admiralty.IsKey) {
-		return true
-	}
-	replaced := metav1.HasAnnotation(before.ObjectMeta, saved) && !maps.Equal(before.Spec.Selector, after.Spec.Selector)
-	if replaced {
-		s.Annotations[saved] = before.Annotations[saved]
-	}
-	return replaced
-}
-
-// SkipOnly returns a stored Service's annotations as admission would leave them, if all that it would do is to add or
-// remove the one that makes Admiralty skip the Service. The controller writes that itself, so that following never
-// depends on the webhook.
-func (p Policy) SkipOnly(svc *corev1.Service, namespace settings.Mode) (annotations map[string]string, ok bool) {
-	stored, err := p.Decide(Write{Old: svc, New: svc, Namespace: namespace})
-	keys := sets.New(admiralty.AnnotationIsDelegate, api.AnnotationAdded)
-	return stored.Annotations, err == nil && !hasForm(svc) && maps.Equal(stored.Selector, svc.Spec.Selector) &&
-		maps.Equal(without(stored.Annotations, keys), without(svc.Annotations, keys))
+	return false
 }
 
 // check returns an error if a write introduces an invalid setting or no-prefix regexp.
@@ -149,28 +159,18 @@ func check(before, after *corev1.Service, mode settings.Mode) error {
 	return nil
 }
 
-// authored is what a write shows of a Service as its author means it.
-type authored struct {
-	selector map[string]string
-	// lost are the keys in selector that are still rerouted, because Admiralty did not save their originals.
-	lost sets.Set[string]
-	// mergerKeys are the selector keys in a merger's latest manifest.
-	mergerKeys sets.Set[string]
-	// global is true if a proxy pod has matched since the selector was rerouted; see Plan.Ask.
-	global bool
-}
-
 // restore puts the author's selector in stored, and removes the annotations that rerouting keeps its state in.
-func (p Policy) restore(write Write, stored *Stored) (author authored) {
+// added is the record of additions that arrives with the write.
+func (p Policy) restore(write Write, added map[string]string, stored *Stored) authored {
 	before, after := write.Old, write.New
 	edit := Edit{Old: before, New: after, ByMerger: p.IsMerger(write.Manager) && !write.Repeated}
-	if edit.ByMerger && slices.ContainsFunc(before.ManagedFields, p.isMergerOfSelector) {
+	if edit.ByMerger && recordedKeys(before, after).Len() == 0 && slices.ContainsFunc(before.ManagedFields, p.isMergerOfSelector) {
 		// It may have written the selector before it was listed as a merger, and so have left no record.
 		edit.Assumed = sets.KeySet(AuthorSelector(before))
 	}
-	author.selector, author.mergerKeys = Recover(edit)
-	author.lost = lostKeys(edit.stored()).Intersection(sets.KeySet(author.selector))
-	author.global = addedTo(before.Annotations)[admiralty.AnnotationGlobal] != "" || addedTo(after.Annotations)[admiralty.AnnotationGlobal] != ""
+	author := edit.recover()
+	author.global = added[admiralty.AnnotationGlobal] != "" ||
+		edit.changes(api.AnnotationAdded) && addedTo(before.Annotations)[admiralty.AnnotationGlobal] != ""
 	if !hasForm(before) && !hasForm(after) {
 		// The Service is being opted in, so there is no record of a merger's keys. If a merger owns the selector,
 		// assume that every key is from its manifest. Otherwise assume none, or the merger's next upgrade would
@@ -178,7 +178,7 @@ func (p Policy) restore(write Write, stored *Stored) (author authored) {
 		if slices.ContainsFunc(before.ManagedFields, p.isMergerOfSelector) {
 			author.mergerKeys = sets.KeySet(author.selector)
 		}
-		if _, byAdmiralty := after.Annotations[admiralty.AnnotationOriginalSelector]; byAdmiralty {
+		if hasSaved(after) { // Admiralty has rerouted it.
 			author.global = after.Annotations[admiralty.AnnotationGlobal] == "true"
 			delete(stored.Annotations, admiralty.AnnotationGlobal)
 			delete(stored.Annotations, admiralty.AnnotationCiliumGlobalLegacy)
@@ -197,64 +197,6 @@ func (p Policy) IsMerger(manager string) bool { return slices.Contains(p.Mergers
 // isMergerOfSelector reports whether entry shows that a merger owns the selector.
 func (p Policy) isMergerOfSelector(entry metav1.ManagedFieldsEntry) bool {
 	return p.IsMerger(entry.Manager) && slices.Contains(owner.FieldsOf(entry).Names("spec"), "selector")
-}
-
-// reroute stores the author's selector in the given form, and extends additions with the annotations that the form
-// needs.
-func (s *Stored) reroute(author authored, form settings.Form, additions map[string]string) error {
-	s.Annotations[api.AnnotationSelector] = string(form)
-	if author.mergerKeys.Len() > 0 {
-		s.Annotations[api.AnnotationMergedKeys] = strings.Join(sets.List(author.mergerKeys), ",")
-	}
-	if form == settings.Original {
-		return nil
-	}
-	additions[admiralty.AnnotationCiliumGlobal], additions[admiralty.AnnotationCiliumGlobalLegacy] = "true", "true"
-	if author.global {
-		additions[admiralty.AnnotationGlobal] = "true"
-	}
-	return s.rewrite(author, additions)
-}
-
-// rewrite stores the rerouted selector, and saves the original. Lost keys are left out of that, so that they are not
-// taken for the author's own.
-func (s *Stored) rewrite(author authored, additions map[string]string) (err error) {
-	s.Annotations[admiralty.AnnotationOriginalSelector] = labels.Set(without(author.selector, author.lost)).String()
-	// The no-prefix regexp may come from the administrator's annotations.
-	s.Selector, err = Rewrite(author.selector, labels.Merge(additions, s.Annotations))
-	return err
-}
-
-func formOf(before, after *corev1.Service, author authored, created bool) settings.Form {
-	if created || author.lost.Len() > 0 || revealsRerouting(before, author.selector) {
-		return settings.Rerouted
-	}
-	if parsed, _ := settings.Parse(after.Annotations); parsed.Form != "" {
-		return parsed.Form
-	}
-	return StoredForm(before)
-}
-
-// revealsRerouting reports whether a stored key that passed for the author's own turns out to be the rerouted form of
-// another. The selector must then stay rerouted, or it would stop matching the delegate pods.
-func revealsRerouting(before *corev1.Service, author map[string]string) bool {
-	if metav1.HasAnnotation(before.ObjectMeta, admiralty.AnnotationOriginalSelector) {
-		return false
-	}
-	replaced := sets.KeySet(before.Spec.Selector).Difference(sets.KeySet(author))
-	return slices.ContainsFunc(slices.Collect(maps.Keys(author)), func(key string) bool { return replaced.Has(admiralty.DelegateKey(key)) })
-}
-
-// StoredForm returns the form that a stored Service's selector is meant to have.
-func StoredForm(svc *corev1.Service) settings.Form {
-	// The error is ignored, because another setting's invalid value does not affect the form.
-	if parsed, _ := settings.Parse(svc.Annotations); parsed.Form != "" {
-		return parsed.Form
-	}
-	if IsRerouted(svc) || IsTruncated(svc) {
-		return settings.Rerouted
-	}
-	return settings.Original
 }
 
 // failurePredatesWrite reports whether a selector that cannot be rerouted was already stored, with the same regexp.
@@ -276,9 +218,4 @@ func keepSelector(before, after *corev1.Service) Stored {
 
 func sameRegexp(before, after *corev1.Service) bool {
 	return before.Annotations[admiralty.AnnotationNoPrefix] == after.Annotations[admiralty.AnnotationNoPrefix]
-}
-
-// hasForm reports whether a Service has the selector annotation, which admission sets in a reroute namespace.
-func hasForm(svc *corev1.Service) bool {
-	return metav1.HasAnnotation(svc.ObjectMeta, api.AnnotationSelector)
 }

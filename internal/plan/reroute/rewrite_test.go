@@ -107,7 +107,7 @@ func checkLaws(t *testing.T, author pairs, exempt string) bool {
 		t.Errorf("%v under %q is restored as %v", author, exempt, restored)
 	}
 	for name, old := range map[string]*corev1.Service{"an empty patch": svc, "a backup": {}} {
-		if recovered, _ := Recover(Edit{Old: old, New: svc}); !maps.Equal(recovered, author) {
+		if recovered := (Edit{Old: old, New: svc}).recover().selector; !maps.Equal(recovered, author) {
 			t.Errorf("%v under %q is recovered from %s as %v", author, exempt, name, recovered)
 		}
 	}

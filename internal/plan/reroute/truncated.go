@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -13,6 +12,7 @@ import (
 	"pilotfish.dev/pilotfish/internal/kube/admiralty"
 	"pilotfish.dev/pilotfish/internal/kube/pods"
 	"pilotfish.dev/pilotfish/internal/kube/problem"
+	"pilotfish.dev/pilotfish/internal/kube/settings"
 )
 
 // Whenever a selector has a key outside Admiralty's domain, Admiralty takes those keys for the whole selector, and
@@ -21,48 +21,12 @@ import (
 
 // IsTruncated reports whether a Service's saved original accounts for only a part of its rerouted selector.
 func IsTruncated(svc *corev1.Service) bool {
-	return lostKeys(svc).Len() > 0
+	return hasSaved(svc) && savedIn(svc.Annotations).unexplained(svc.Spec.Selector).Len() > 0
 }
 
-// lostKeys returns the rerouted keys that a truncated original does not account for.
-func lostKeys(svc *corev1.Service) sets.Set[string] {
-	if !metav1.HasAnnotation(svc.ObjectMeta, admiralty.AnnotationOriginalSelector) {
-		return nil
-	}
-	return unexplainedKeys(svc)
-}
-
-// unexplainedKeys returns the selector's keys in Admiralty's domain that the saved original, if any, neither has nor
-// is rewritten to.
-func unexplainedKeys(svc *corev1.Service) sets.Set[string] {
-	keys := sets.New[string]()
-	for key := range svc.Spec.Selector {
-		if admiralty.IsKey(key) {
-			keys.Insert(key)
-		}
-	}
-	if keys.Len() > 0 {
-		keys = keys.Difference(sets.KeySet(savedSelector(svc.Annotations))).Difference(sets.KeySet(savedOrigins(svc.Annotations)))
-	}
-	return keys
-}
-
-// stored returns the Service whose selector an edit starts from. One that is restored from a backup brings its own.
-func (e Edit) stored() *corev1.Service {
-	if len(e.Old.Spec.Selector) == 0 {
-		return e.New
-	}
-	return e.Old
-}
-
-// impliedOrigins explains the stored keys that have no saved origin by what the author has sent: the manifests that
-// kubectl applied, and the keys that this edit adds.
-func impliedOrigins(edit Edit) origins {
-	stored := edit.stored()
-	unexplained := unexplainedKeys(stored)
-	if unexplained.Len() == 0 {
-		return nil
-	}
+// impliedOrigins looks for the origins of a stored Service's unexplained keys in what the author has sent: the manifests
+// that kubectl applied, and the keys that this edit adds.
+func impliedOrigins(edit Edit, stored *corev1.Service, unexplained sets.Set[string]) origins {
 	added := maps.Clone(edit.New.Spec.Selector)
 	maps.DeleteFunc(added, func(key, _ string) bool { _, had := stored.Spec.Selector[key]; return had })
 
@@ -84,14 +48,14 @@ func lastAppliedSelector(svc *corev1.Service) map[string]string {
 	if json.Unmarshal([]byte(svc.Annotations[corev1.LastAppliedConfigAnnotation]), &manifest) != nil {
 		return nil
 	}
-	return manifest.Spec.Selector
+	return settings.Unweighted(manifest.Spec.Selector)
 }
 
 // completed returns the author's selector of a Service whose original is truncated, and the keys in it that are still
 // lost. It tries kubectl's last manifest, then the originals that were saved on Admiralty's copies, and then the pods.
 func completed(svc *corev1.Service, copies []*corev1.Service, candidates []*pods.Pod) (author map[string]string, lost sets.Set[string]) {
-	author, _ = Recover(Edit{Old: svc, New: svc})
-	lost = lostKeys(svc).Intersection(sets.KeySet(author))
+	recovered := Edit{Old: svc, New: svc}.recover()
+	author, lost = recovered.selector, recovered.lost
 	if lost.Len() == 0 {
 		return author, nil
 	}
@@ -114,7 +78,7 @@ func completed(svc *corev1.Service, copies []*corev1.Service, candidates []*pods
 // would match. It returns nil if there is no such pod, or there are several such labels: a wrong guess would be
 // restored one day as the author's selector.
 func originalFromPods(author map[string]string, lost sets.Set[string], candidates []*pods.Pod) map[string]string {
-	original := without(author, lost)
+	original := maps.Clone(without(author, lost))
 	found := origins{}
 	for _, pod := range candidates {
 		if pod.Finished || len(original) > 0 && !Matches(original, pod.Labels) {
@@ -139,12 +103,6 @@ func originalFromPods(author map[string]string, lost sets.Set[string], candidate
 		maps.Copy(original, found[target])
 	}
 	return original
-}
-
-func without(selector map[string]string, keys sets.Set[string]) map[string]string {
-	rest := maps.Clone(selector)
-	maps.DeleteFunc(rest, func(key, _ string) bool { return keys.Has(key) })
-	return rest
 }
 
 func truncation(lost sets.Set[string]) problem.Problem {

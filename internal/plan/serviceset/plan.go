@@ -79,7 +79,26 @@ func Decide(in Input) Plan {
 	if spec.Members != nil {
 		plan.addMembers(in, spec.Members)
 	}
+	for _, svc := range plan.Services {
+		if leavesOutWeights(svc) {
+			delete(svc.Annotations, api.AnnotationWeights)
+		}
+	}
 	return plan
+}
+
+// leavesOutWeights reports whether a Service must do without the weights that it inherited from its set. The client
+// and external Services always keep them, so that a conflict there is reported.
+func leavesOutWeights(svc *corev1.Service) bool {
+	parsed, _ := settings.Parse(svc.Annotations) // Admission reports an invalid value.
+	switch part := svc.Labels[api.LabelPart]; {
+	case parsed.Weights == nil, part == PartClient, part == PartExternal:
+		return false
+	case part == PartMetrics:
+		return true // A scraper reads the slices, and would find the gateway there in place of the pods.
+	default:
+		return settings.WhyUnweighable(svc, parsed.Policy.Traffic) != ""
+	}
 }
 
 // ClientSelector returns the selector of the client and external Services.

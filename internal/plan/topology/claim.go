@@ -3,10 +3,13 @@ package topology
 import (
 	"encoding/json"
 	"slices"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/lru"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/endpoints"
@@ -23,8 +26,15 @@ import (
 // before the slices that its holder goes on to write.
 type Claim struct {
 	// Holder is the ID of the installation that wrote the claim. It is empty if there is no claim.
-	Holder string `json:"-"`
-	// Name is that installation's cluster name.
+	Holder string
+	// read decodes the statement when it is first needed, which is costly because it lists every cluster. A plan reads its
+	// receiver's statement, but a source's only if that has a cluster selector.
+	read func() Statement
+}
+
+// Statement is what a claim says.
+type Statement struct {
+	// Name is the holder's cluster name.
 	Name string `json:"name"`
 	// Linked are the clusters that the holder links for this namespace, and Unselected those of them that the
 	// Service's cluster selector leaves out. Both hold short IDs.
@@ -35,15 +45,29 @@ type Claim struct {
 
 	// announced is true if other installations must see the claim.
 	announced bool
+	// linked is Linked as a set, in a statement that has been read.
+	linked sets.Set[string]
 }
 
-// shortID keeps a claim small in a large mesh. Eight random hexadecimal digits tell its clusters apart.
-func shortID(id string) string { return id[:min(len(id), 8)] }
+// Says returns the claim's statement, which is zero if there is no claim.
+func (c Claim) Says() Statement {
+	if c.read == nil {
+		return Statement{}
+	}
+	return c.read()
+}
 
-func (c Claim) links(id string) bool { return id == c.Holder || slices.Contains(c.Linked, shortID(id)) }
+// shortIDLength keeps a claim small in a large mesh. That many random hexadecimal digits tell its clusters apart.
+const shortIDLength = 8
+
+func shortID(id string) string { return id[:min(len(id), shortIDLength)] }
+
+func (c Claim) links(id string) bool {
+	return id == c.Holder || c.Says().linked.Has(shortID(id))
+}
 
 func (c Claim) selects(id string) bool {
-	return c.links(id) && !slices.Contains(c.Unselected, shortID(id))
+	return c.links(id) && !slices.Contains(c.Says().Unselected, shortID(id))
 }
 
 // maxClaimBytes is more than any claim that Pilotfish writes.
@@ -51,27 +75,60 @@ const maxClaimBytes = 128 << 10
 
 // ClaimOn returns the stored claim on a Service, or zero.
 func ClaimOn(in Objects, svc *corev1.Service) (claim Claim) {
+	name := names.Claim(svc.Name, svc.UID)
 	for _, slice := range in.SlicesOf(keyOf(svc)) {
-		if owner.RoleOf(slice) != owner.Claim || slice.DeletionTimestamp != nil || !metav1.IsControlledBy(slice, svc) {
+		if slice.Name != name || owner.RoleOf(slice) != owner.Claim || slice.DeletionTimestamp != nil || !metav1.IsControlledBy(slice, svc) {
 			continue
 		}
 		maker, made := owner.MakerOf(slice)
-		if !made || slice.Name != names.Claim(svc.Name, svc.UID) {
+		if !made {
 			continue
 		}
-		if text := slice.Annotations[api.AnnotationClaim]; len(text) > maxClaimBytes || json.Unmarshal([]byte(text), &claim) != nil {
-			claim = Claim{} // It still says who holds it, and its holder writes the rest again.
-		}
-		claim.Holder, claim.Name = maker.ID, problem.Shorten(claim.Name, 63)
+		claim = Claim{maker.ID, sync.OnceValue(func() Statement { return statementIn(slice.Annotations[api.AnnotationClaim]) })}
 	}
 	return claim
 }
 
-// claimFor returns the claim that we would hold on a Service. Only its home writes a followed Service, and a copy
-// that was not handed over, so those need a claim only for their pod names, or to say whom a selector admits.
-func (g *Group) claimFor(p Party) Claim {
+// decoded remembers the latest statements by their text, for reading only. A cluster's claims mostly have the same text,
+// which in a large mesh costs more to decode than the rest of a plan for that cluster.
+var decoded = lru.New(512)
+
+// maxRememberedBytes has room for a statement that lists 1,000 clusters.
+const maxRememberedBytes = 12 << 10
+
+func statementIn(text string) Statement {
+	if len(text) > maxRememberedBytes {
+		return decodeStatement(text)
+	}
+	remembered, _ := decoded.Get(text)
+	says, known := remembered.(Statement)
+	if known {
+		return says
+	}
+	// A forged statement of many empty entries would take several times the memory of its text.
+	if says = decodeStatement(text); len(says.Holders) == 0 && (len(says.Linked)+len(says.Unselected))*shortIDLength < len(text) {
+		decoded.Add(text, says)
+	}
+	return says
+}
+
+func decodeStatement(text string) (says Statement) {
+	if len(text) > maxClaimBytes || json.Unmarshal([]byte(text), &says) != nil {
+		return Statement{} // The claim still says who holds it, and its holder writes the rest again.
+	}
+	says.Name = problem.Shorten(says.Name, 63)
+	says.linked = sets.New(says.Linked...)
+	return says
+}
+
+// isAnnounced reports whether a Service always has a claim. Only its home writes a followed Service, and a copy that was
+// not handed over, so those need one only for their pod names, or to say whom a selector admits.
+func (p Party) isAnnounced() bool { return !p.ours || p.IsHome && p.Settings.ClusterSelector != nil }
+
+// claimFor returns the claim that we would hold on a Service.
+func (g *Group) claimFor(p Party) Statement {
 	home := g.view.Policy.Installation
-	claim := Claim{Name: home.Name, announced: !p.ours || p.IsHome && p.Settings.ClusterSelector != nil}
+	claim := Statement{Name: home.Name, announced: p.isAnnounced()}
 	if !claim.announced {
 		return claim
 	}
@@ -87,7 +144,7 @@ func (g *Group) claimFor(p Party) Claim {
 }
 
 // slicesFor returns the one slice that stores a claim, or none if it has nothing to say.
-func (c Claim) slicesFor(svc *corev1.Service) []endpoints.Slice {
+func (c Statement) slicesFor(svc *corev1.Service) []endpoints.Slice {
 	if !c.announced && len(c.Holders) == 0 {
 		return nil
 	}

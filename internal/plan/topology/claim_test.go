@@ -23,8 +23,9 @@ func TestAClaimReadsBackAsItWasWritten(t *testing.T) {
 	f.west.set(api.AnnotationClusterSelector, "region=eu")
 	f.start("db-0", f.east, f.west)
 	f.converge()
-	got := topology.ClaimOn(f.west.stored, f.west.web())
-	equal(t, "the holder", got.Holder+" "+got.Name, "west-id west")
+	claim := topology.ClaimOn(f.west.stored, f.west.web())
+	got := claim.Says()
+	equal(t, "the holder", claim.Holder+" "+got.Name, "west-id west")
 	equal(t, "the links", fmt.Sprint(got.Linked, got.Unselected), "[east-id home-id] [home-id]")
 	if want := map[string]traffic.Holder{"db-0": {}}; !maps.Equal(got.Holders, want) {
 		t.Errorf("the names' holders are %v, want %v", got.Holders, want)

@@ -3,11 +3,11 @@ package topology
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/delay"
@@ -27,6 +27,8 @@ type Plan struct {
 	Aliases, Claim []endpoints.Slice
 	// StandIns are the helper Services that its paths need.
 	StandIns []StandIn
+	// Weighing is zero if the Service has no weights.
+	Weighing Weighing
 	// Problems explain the endpoints that are withheld, and Notes what the settings leave out.
 	Problems []problem.Problem
 	Notes    []string
@@ -38,8 +40,8 @@ type Plan struct {
 	// Memory must be passed to the next Decide for the same Service.
 	Memory Memory
 
-	// spared names the stand-ins that are kept unchanged, because their source cluster cannot be read.
-	spared []string
+	// kept names the stand-ins that are wanted, and those that stay because their source cluster cannot be read.
+	kept sets.Set[string]
 	// leftOut maps a cluster's name to the reason why it is not among the Sources.
 	leftOut map[string]string
 }
@@ -68,13 +70,32 @@ type decision struct {
 	receiver *corev1.Service
 	last     Memory
 	now      time.Time
+	// stored are the receiver's imported slices. imported indexes them, from when importedFrom is first called.
+	stored   []*discoveryv1.EndpointSlice
+	imported *traffic.Imports[*discoveryv1.EndpointSlice]
+	// standIns are its stored stand-ins, from when standInsFrom is first called.
+	standIns *traffic.Imports[*corev1.Service]
+	// forGateway is the result of gatewayDials.
+	forGateway bool
 }
 
 // Decide plans the imported endpoints that receiver, a Service in cluster to, gets from a share. The caller must
 // have checked that to.Sees the Service's namespace. last is the Memory of its previous plan, or zero.
 func Decide(view View, share Share, to *Cluster, receiver *corev1.Service, last Memory, now time.Time) Plan {
+	return newDecision(view, share, to, receiver, last, now).decide()
+}
+
+func newDecision(view View, share Share, to *Cluster, receiver *corev1.Service, last Memory, now time.Time) *decision {
 	d := &decision{Share: share, view: view, to: to, receiver: receiver, last: last, now: now}
-	var offers []traffic.Source
+	d.kept = sets.New[string]()
+	d.stored = WritersSlices(view.Policy.Installation, to.Objects, receiver, owner.Imported)
+	d.forGateway = d.gatewayDials()
+	return d
+}
+
+func (d *decision) decide() Plan {
+	offers := make([]traffic.Source, 0, len(d.members))
+	d.Sources = slices.Grow(d.Sources, len(d.members))
 	for _, m := range d.members {
 		if m.doubtful && !d.wasSource(m) {
 			d.Unsure = d.Unsure || m.Pending
@@ -86,30 +107,48 @@ func Decide(view View, share Share, to *Cluster, receiver *corev1.Service, last 
 			offers = append(offers, source.Source)
 		}
 	}
-	chosen := d.choose(receiver, share, offers)
+	chosen := d.choose(d.receiver, d.Share, offers)
 	d.Slices, d.Aliases = chosen.Slices, chosen.Aliases
 	d.claim.Holders = chosen.Holders
-	d.Claim = d.claim.slicesFor(receiver)
-	d.Plan.leftOut = share.leftOut
+	d.Claim = d.claim.slicesFor(d.receiver)
+	d.Plan.leftOut = d.Share.leftOut
 	d.Memory.surplus = chosen.Surplus
 	d.explain(chosen)
+	d.weigh()
 	d.remember()
 	return d.Plan
 }
 
 // choose has package traffic plan the slices of the receiver, or of one of its stand-ins.
 func (d *decision) choose(svc *corev1.Service, share Share, offers []traffic.Source) traffic.Plan {
+	own := OwnSlices(d.to.Objects, svc)
+	if d.forGateway {
+		own = without(own, traffic.IsProxy) // The gateway dials no proxy pod, so the delegates must be listed under their own cluster.
+	}
 	chosen := traffic.Decide(traffic.Receiver{
-		Cluster: d.to.Name, ClusterID: d.to.ID, Service: svc, Own: OwnSlices(d.to.Objects, svc), Imported: d.importedBy(svc),
+		Cluster: d.to.Name, ClusterID: d.to.ID, Service: svc, Own: own, Imported: d.importedBy(svc),
 		Policy: share.policy, Naming: share.naming, Frozen: share.invalid != nil, Surplus: d.last.surplus, Now: d.now,
+		SelfImported: d.to.IsHome && d.everywhere,
 	}, offers)
 	d.Problems = append(d.Problems, chosen.Problems...)
 	d.Again = delay.Sooner(d.Again, chosen.Again)
 	return chosen
 }
 
+// importedBy returns, for reading only, the imported slices of the receiver or of one of its stand-ins.
 func (d *decision) importedBy(svc *corev1.Service) []*discoveryv1.EndpointSlice {
+	if svc == d.receiver {
+		return d.stored
+	}
 	return WritersSlices(d.view.Policy.Installation, d.to.Objects, svc, owner.Imported)
+}
+
+// importedFrom returns the receiver's stored slices from one source.
+func (d *decision) importedFrom(source traffic.Source) []*discoveryv1.EndpointSlice {
+	if d.imported == nil {
+		d.imported = new(traffic.BySource(d.stored))
+	}
+	return d.imported.From(source)
 }
 
 func (d *decision) wakeAt(moment time.Time) {
@@ -119,6 +158,7 @@ func (d *decision) wakeAt(moment time.Time) {
 // explain records why sources are left out, in each source's Unused and in the plan's Notes.
 func (d *decision) explain(chosen traffic.Plan) {
 	var unreached []string
+	inReserve, drained, unused := sets.New(chosen.InReserve...), sets.New(chosen.Drained...), sets.New(chosen.Unused...)
 	for i := range d.Sources {
 		switch source := &d.Sources[i]; {
 		case source.barred:
@@ -126,14 +166,14 @@ func (d *decision) explain(chosen traffic.Plan) {
 		case source.Path == NoPath:
 			source.Unused = "network None carries no endpoints; set the link's network to Flat or Exposed"
 			unreached = append(unreached, source.Name)
-		case slices.Contains(chosen.InReserve, source.Name):
+		case inReserve.Has(source.Name):
 			source.Unused = "annotation " + api.AnnotationClusters + " does not name it, so it is only the last resort"
-		case slices.Contains(chosen.Drained, source.Name) && !source.Self:
+		case drained.Has(source.Name) && !source.Self:
 			source.Unused = "it is drained"
 			if source.DrainedBy != "" {
 				source.Unused += " by " + source.DrainedBy
 			}
-		case source.Self || !slices.Contains(chosen.Unused, source.Name):
+		case source.Self || !unused.Has(source.Name):
 		case d.invalid != nil:
 			source.Unused = "no cluster is added while the settings are not valid"
 		case d.policy.Traffic == settings.Failover:
@@ -143,21 +183,21 @@ func (d *decision) explain(chosen traffic.Plan) {
 		}
 	}
 	if len(unreached) > 0 {
-		d.Notes = append(d.Notes, "no endpoints are exchanged with "+strings.Join(unreached, ", ")+", because a link has network: None")
+		d.Notes = append(d.Notes, "no endpoints are exchanged with "+problem.Abridge(unreached, problem.MaxNamed)+", because a link has network: None")
 	}
 	if len(chosen.Unused) > 0 && d.invalid != nil {
-		d.Notes = append(d.Notes, "those of "+strings.Join(chosen.Unused, ", ")+" are not added while the settings are not valid")
+		d.Notes = append(d.Notes, "those of "+problem.Abridge(chosen.Unused, problem.MaxNamed)+" are not added while the settings are not valid")
 	} else if len(chosen.Unused) > 0 {
-		d.Notes = append(d.Notes, string(d.policy.Traffic)+" leaves out those of "+strings.Join(chosen.Unused, ", "))
+		d.Notes = append(d.Notes, string(d.policy.Traffic)+" leaves out those of "+problem.Abridge(chosen.Unused, problem.MaxNamed))
 	}
 	if len(chosen.Drained) > 0 {
-		d.Notes = append(d.Notes, "those of "+strings.Join(chosen.Drained, ", ")+" are drained")
+		d.Notes = append(d.Notes, "those of "+problem.Abridge(chosen.Drained, problem.MaxNamed)+" are drained")
 	}
 	if len(chosen.LastResort) > 0 {
-		d.Notes = append(d.Notes, "those of "+strings.Join(chosen.LastResort, ", ")+" are drained, but in use because no others are ready")
+		d.Notes = append(d.Notes, "those of "+problem.Abridge(chosen.LastResort, problem.MaxNamed)+" are drained, but in use because no others are ready")
 	}
 	if len(chosen.InReserve) > 0 {
-		d.Notes = append(d.Notes, "annotation "+api.AnnotationClusters+" leaves out those of "+strings.Join(chosen.InReserve, ", "))
+		d.Notes = append(d.Notes, "annotation "+api.AnnotationClusters+" leaves out those of "+problem.Abridge(chosen.InReserve, problem.MaxNamed))
 	}
 }
 
@@ -170,11 +210,15 @@ func (p Plan) SourceOf(labels map[string]string) *Source {
 	return nil
 }
 
+// Hosts reports whether a source is in the cluster. A link may have the same name as home, so the ID counts too where it
+// is known.
+func (c *Cluster) Hosts(source Source) bool {
+	return source.Name == c.Name && (c.ID == "" || source.ID == c.ID)
+}
+
 // SourceIn returns the source that is in a cluster, or nil.
 func (p Plan) SourceIn(c *Cluster) *Source {
-	// A link may have the same name as home, so the ID counts too where it is known.
-	isIn := func(source Source) bool { return source.Name == c.Name && (c.ID == "" || source.ID == c.ID) }
-	if i := slices.IndexFunc(p.Sources, isIn); i >= 0 {
+	if i := slices.IndexFunc(p.Sources, c.Hosts); i >= 0 {
 		return &p.Sources[i]
 	}
 	return nil

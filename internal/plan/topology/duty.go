@@ -2,7 +2,6 @@ package topology
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -42,6 +41,9 @@ type Duty struct {
 	Problem problem.Problem
 	// Unsure is true while a claim is expected at any moment. A condition written now might have to be taken back.
 	Unsure bool
+	// Aloof is true of a merged Service whose own Pilotfish writes it, and links every cluster that we do for its namespace. No
+	// Service, slice or outage in another linked cluster can then change the duty.
+	Aloof bool
 	// Again is how long until the duty can change with no event, or zero.
 	Again time.Duration
 
@@ -137,7 +139,8 @@ func (g *Group) dutyThroughLink(p Party, w wait, written bool) Duty {
 	case !g.Covers(p.Cluster):
 		return Duty{Action: Remove}
 	case p.ClaimsItself():
-		return Duty{Action: Leave, Problem: g.missingLinks(p)}
+		unlinked := g.unlinkedBy(p)
+		return Duty{Action: Leave, Problem: g.missingLinks(p, unlinked), Aloof: p.Kind == Merged && len(unlinked) == 0}
 	}
 
 	var duty Duty
@@ -178,19 +181,34 @@ func notClaimed(p Party, action Action) problem.Problem {
 // otherWriter says what is wrong with leaving a Service to a third cluster's Pilotfish, if anything is.
 func (g *Group) otherWriter(p Party) problem.Problem {
 	isWriter := func(link *Cluster) bool { return link.ID == p.Claim.Holder }
-	if p.Claim.Name == g.view.Policy.Installation.Name && !slices.ContainsFunc(g.view.Links, isWriter) {
+	if p.Claim.Says().Name == g.view.Policy.Installation.Name && !slices.ContainsFunc(g.view.Links, isWriter) {
 		return problem.Newf(problem.OtherWriter,
 			"another cluster with this one's name writes the Service's endpoints; if this cluster was rebuilt, set --former-cluster-ids=%s "+
 				"(chart value formerClusterIDs), and otherwise give the clusters different names", p.Claim.Holder)
 	}
-	return g.missingLinks(p)
+	return g.missingLinks(p, g.unlinkedBy(p))
+}
+
+// unlinkedBy returns home and those of our links for the namespace that the writer of a party's Service does not link.
+// It leaves out a link that has never answered, which can have no Service to give.
+func (g *Group) unlinkedBy(p Party) (unlinked []*Cluster) {
+	if !p.Claim.links(g.Installation().ID) {
+		unlinked = append(unlinked, g.view.Home())
+	}
+	linked := p.Claim.Says().linked
+	for _, in := range g.view.Links {
+		if in.ID != "" && !linked.Has(shortID(in.ID)) && in.ID != p.Claim.Holder && !in.is(p.Cluster) && g.Covers(in) {
+			unlinked = append(unlinked, in)
+		}
+	}
+	return unlinked
 }
 
 // missingLinks reports the clusters that should give a Service endpoints, and that its writer does not link.
-func (g *Group) missingLinks(p Party) problem.Problem {
+func (g *Group) missingLinks(p Party, unlinked []*Cluster) problem.Problem {
 	var missing []string
-	for _, from := range g.others(p) {
-		if from.Kind != Outsider && !p.Claim.links(from.ID) && g.WhyApart(from, p) == "" {
+	for _, in := range unlinked {
+		if from := g.PartyOf(in, in.service(g.Key)); from.Kind != Outsider && g.WhyApart(from, p) == "" {
 			missing = append(missing, from.Name)
 		}
 	}
@@ -200,5 +218,5 @@ func (g *Group) missingLinks(p Party) problem.Problem {
 	return problem.Newf(problem.MissingLink,
 		"the Pilotfish in %q writes the Service's endpoints, and has no link to %s that covers this namespace; "+
 			"link them, as kubectl pilotfish mesh does. If that Pilotfish is gone for good, delete its EndpointSlices with label %s=%s",
-		p.Claim.Name, strings.Join(missing, ", "), api.LabelRole, owner.Claim)
+		p.Claim.Says().Name, problem.Abridge(missing, problem.MaxNamed), api.LabelRole, owner.Claim)
 }

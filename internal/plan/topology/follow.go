@@ -196,6 +196,9 @@ func (g *Group) Listed() (addresses sets.Set[string], complete bool) {
 // nothing there, so any limit on clusters becomes a list of names, which includes home's.
 func (g *Group) Carried() map[string]string {
 	carried := settings.Carried(g.Service, g.Namespace)
+	if g.Settings.Weights != nil && settings.WhyUnweighable(g.Service, g.Settings.Policy.Traffic) != "" {
+		delete(carried, api.AnnotationWeights) // They change nothing at home. A copy may not show why, or be refused for it.
+	}
 	if g.Settings.Clusters == nil && g.Settings.ClusterSelector == nil {
 		return carried
 	}

@@ -1,10 +1,10 @@
 package topology
 
 import (
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/settings"
@@ -26,8 +26,9 @@ func (v View) Grantees(svc *corev1.Service, had []string, now time.Time) (peers 
 	exportable := mcs.Check(svc).None()
 	exported := exportable && known && export != nil && export.DeletionTimestamp == nil ||
 		settings.IsExported(svc) && !settings.IsDerived(svc) && !settings.IsImported(svc)
+	before := sets.New(had...)
 	for _, link := range v.Links {
-		granted := slices.Contains(had, link.ID)
+		granted := before.Has(link.ID)
 		if tunnels, _ := link.Tunnels(now); !tunnels || !g.Covers(link) || !link.Valid() && !granted {
 			continue
 		}

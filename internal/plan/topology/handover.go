@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/owner"
@@ -48,12 +49,15 @@ func (g *Group) takeOverCopy(p Party, w wait) Duty {
 // lossOfTakeover says what an earlier writer provides that we have no link for, or returns "".
 func (g *Group) lossOfTakeover(p Party, w wait, isEarlier func(metav1.Object) bool) string {
 	home := g.Installation()
+	reached := sets.New(home.ID).Insert(home.Former...)
+	for _, link := range g.view.Links {
+		if g.Covers(link) {
+			reached.Insert(link.ID)
+		}
+	}
 	var unlinked []string
 	for _, slice := range WritersSlices(home, p.Objects, p.Service, owner.Imported) {
-		id := slice.Labels[api.LabelSourceClusterID]
-		isLinked := func(link *Cluster) bool { return link.ID == id && g.Covers(link) }
-		isHome := id == home.ID || slices.Contains(home.Former, id)
-		if isEarlier(slice) && !owner.IsStray(slice) && !isHome && !slices.ContainsFunc(g.view.Links, isLinked) {
+		if isEarlier(slice) && !owner.IsStray(slice) && !reached.Has(slice.Labels[api.LabelSourceClusterID]) {
 			unlinked = append(unlinked, slice.Labels[api.LabelSourceCluster])
 		}
 	}

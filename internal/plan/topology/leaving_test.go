@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -115,6 +116,18 @@ func TestAMistypedPolicyLeavesTheRecordedOne(t *testing.T) {
 	f.deleteWeb(f.home)
 	f.converge()
 	equal(t, "the copy is kept", f.east.web() != nil, true)
+}
+
+// A webhook in the copy's cluster would refuse the two settings together, since both are then the Service's own.
+func TestACopyIsNotGivenWeightsThatADefaultRulesOut(t *testing.T) {
+	for _, change := range []serviceChange{func(*corev1.Service) {}, merged} {
+		f := newFollowing(t, annotated(api.AnnotationWeights, "east=1"))
+		change(f.home.web())
+		carried := func() string { return f.installed[f.home].view.Group(web).Carried()[api.AnnotationWeights] }
+		equal(t, "the weights", carried(), "east=1")
+		f.home.setDefault(api.AnnotationTraffic, "Failover")
+		equal(t, "the weights beside Failover", carried(), "")
+	}
 }
 
 func TestAPeersCopyCarriesTheResolvedSettings(t *testing.T) {

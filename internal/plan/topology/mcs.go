@@ -2,6 +2,7 @@ package topology
 
 import (
 	"slices"
+	"sync"
 
 	mcsv1beta1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
@@ -30,10 +31,13 @@ type Exported struct {
 // Exported finds the clusters that export a name.
 func (v View) Exported(key Key) Exported {
 	e := Exported{Key: key, Import: v.AtHome.Import(key)}
-	var recorded []mcs.Export
-	if e.Import != nil && v.Policy.Installation.Made(e.Import) {
-		recorded = mcs.Recorded(e.Import)
-	}
+	// The record grows with the fleet, so it is decoded only if some cluster's exports cannot be read.
+	recorded := sync.OnceValue(func() []mcs.Export {
+		if e.Import == nil || !v.Policy.Installation.Made(e.Import) {
+			return nil
+		}
+		return mcs.Recorded(e.Import)
+	})
 	e.Invalid, e.Flawed = e.add(v.Home(), recorded)
 	namespace := v.AtHome.Namespace(key.Namespace)
 	for _, link := range v.Links {
@@ -49,7 +53,7 @@ func (v View) Exported(key Key) Exported {
 
 // add makes a cluster a member if it exports the name, regardless of the ServiceExport's conditions. If the
 // cluster's exports cannot be read, the export that the import last recorded for it is used.
-func (e *Exported) add(c *Cluster, recorded []mcs.Export) (invalid, flawed problem.Problem) {
+func (e *Exported) add(c *Cluster, recorded func() []mcs.Export) (invalid, flawed problem.Problem) {
 	m := member{
 		Cluster: c, self: c.IsHome, needs: []string{Exports},
 		labels: map[string]string{mcsv1beta1.LabelServiceName: e.Key.Name, mcsv1beta1.LabelSourceCluster: c.Name},
@@ -65,11 +69,14 @@ func (e *Exported) add(c *Cluster, recorded []mcs.Export) (invalid, flawed probl
 	}
 
 	var export mcs.Export
-	last := slices.IndexFunc(recorded, func(r mcs.Export) bool { return r.ClusterID == c.ID || c.ID == "" && r.Cluster == c.Name })
 	switch {
-	case !known && last >= 0:
-		export = recorded[last]
-	case known && object != nil && object.DeletionTimestamp == nil:
+	case !known:
+		last := slices.IndexFunc(recorded(), func(r mcs.Export) bool { return r.ClusterID == c.ID || c.ID == "" && r.Cluster == c.Name })
+		if last < 0 {
+			return invalid, flawed
+		}
+		export = recorded()[last]
+	case object != nil && object.DeletionTimestamp == nil:
 		export, flawed = mcs.ExportOf(c.Name, c.ID, object, m.service, c.Objects.Namespace(e.Key.Namespace))
 	default:
 		return invalid, flawed
@@ -101,7 +108,7 @@ func (e Exported) Settings() (settings.Settings, error) {
 // Share returns the sources of an import's derived Service: every exporting cluster, home included.
 func (e Exported) Share() Share {
 	asked, invalid := e.Settings()
-	s := Share{members: slices.Clone(e.members), policy: asked.Policy, invalid: invalid}
+	s := Share{members: slices.Clone(e.members), policy: asked.Policy, invalid: invalid, everywhere: true}
 	for i := range s.members {
 		s.members[i].ports = e.Merged.PortsOf(e.exports[i])
 	}

@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/kube/settings"
@@ -18,50 +18,69 @@ type Memory struct {
 	surplus map[string]time.Time
 	// backends counts the ready pods behind each source's exposure, for Failover.
 	backends map[string]int
-	// idle names the consenting sources that may have no slice, and so would leave no trace if they stop answering.
+	// idle names, sorted, the consenting sources that may have no slice, and so would leave no trace if they stop answering.
 	idle     []string
 	problems []problem.Problem
+	// weighingSince is when the Service began to wait for its weights to come into effect, or zero.
+	weighingSince time.Time
 }
 
 // IsZero reports whether there is nothing to remember.
-func (m Memory) IsZero() bool { return len(m.surplus)+len(m.backends)+len(m.idle)+len(m.problems) == 0 }
+func (m Memory) IsZero() bool {
+	return len(m.surplus)+len(m.backends)+len(m.idle)+len(m.problems) == 0 && m.weighingSince.IsZero()
+}
 
-// remember stores the plan's problems in its Memory. First it carries over the earlier problems of each source that
-// is within its grace period, so that a short outage changes no condition.
+// remember stores the plan's problems and idle sources in its Memory.
 func (d *decision) remember() {
-	var merged []problem.Problem
-	anyKept := false
-	for _, earlier := range d.last.problems {
-		if slices.Contains(d.Problems, earlier) {
-			merged = append(merged, earlier)
-		} else if slices.ContainsFunc(d.Sources, func(s Source) bool { return s.Contact == traffic.Silent && earlier.IsIn(s.Name) }) {
-			merged = append(merged, earlier)
-			anyKept = true
-		}
-	}
-	if anyKept { // Keep the earlier order, because a new order would change the condition's message.
-		for _, current := range d.Problems {
-			if !slices.Contains(merged, current) {
-				merged = append(merged, current)
-			}
-		}
-		d.Problems = merged
-	}
+	d.keepProblemsOfSilent()
 	d.Memory.problems = slices.Clone(d.Problems)
+	troubled := sets.New[string]()
+	for _, found := range d.Problems {
+		troubled.Insert(found.Place())
+	}
 	for _, source := range d.Sources {
-		hasProblem := func(p problem.Problem) bool { return p.IsIn(source.Name) }
-		if source.byConsent && (source.Unused != "" || slices.ContainsFunc(d.Problems, hasProblem)) {
+		if source.byConsent && (source.Unused != "" || troubled.Has(source.Name)) {
 			d.Memory.idle = append(d.Memory.idle, source.Name)
 		}
 	}
+	slices.Sort(d.Memory.idle)
+}
+
+// keepProblemsOfSilent carries over the earlier problems of each source that is within its grace period, so that a
+// short outage changes no condition.
+func (d *decision) keepProblemsOfSilent() {
+	silent := sets.New[string]()
+	for _, source := range d.Sources {
+		if source.Contact == traffic.Silent {
+			silent.Insert(source.Name)
+		}
+	}
+	if silent.Len() == 0 {
+		return
+	}
+	current := sets.New(d.Problems...)
+	merged := slices.DeleteFunc(slices.Clone(d.last.problems), func(earlier problem.Problem) bool {
+		return !current.Has(earlier) && !silent.Has(earlier.Place())
+	})
+	if current.HasAll(merged...) {
+		return
+	}
+	// Keep the earlier order, because a new order would change the condition's message.
+	listed := sets.New(merged...)
+	for _, found := range d.Problems {
+		if !listed.Has(found) {
+			listed.Insert(found)
+			merged = append(merged, found)
+		}
+	}
+	d.Problems = merged
 }
 
 // wasSource reports whether a member was among the receiver's sources, going by what is stored and remembered.
 func (d *decision) wasSource(m member) bool {
 	source := m.Source()
-	return slices.Contains(d.last.idle, m.Name) ||
-		slices.ContainsFunc(d.importedBy(d.receiver), func(slice *discoveryv1.EndpointSlice) bool { return source.Gave(slice.Labels) }) ||
-		len(d.standInsFrom(source)) > 0
+	_, wasIdle := slices.BinarySearch(d.last.idle, m.Name)
+	return wasIdle || len(d.importedFrom(source)) > 0 || len(d.standInsFrom(source)) > 0
 }
 
 // recall gives a source that does not answer the backend count from the last plan, and stores the count for the

@@ -3,16 +3,13 @@ package topology
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/owner"
-	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/kube/settings"
 	"pilotfish.dev/pilotfish/internal/plan/traffic"
 )
@@ -23,26 +20,36 @@ func (g *Group) Share(to Party) Share {
 	if to.Kind == Outsider {
 		return s
 	}
-	s.invalid, s.claim = to.Invalid, g.claimFor(to)
-	for _, from := range g.others(to) {
-		if m, whyNot := g.memberOf(from, to); whyNot == "" {
+	s.invalid, s.claim, s.everywhere = to.Invalid, g.claimFor(to), to.isAnnounced()
+	s.members = make([]member, 0, len(g.view.Links))
+	ports := portsOf(to.Service)
+	for from := range g.others(to) {
+		if m, whyNot := g.memberOf(from, to, ports); whyNot == "" {
 			s.members = append(s.members, m)
 		} else if !from.IsHome || g.view.Link(from.Name) == nil {
 			s.leftOut[from.Name] = whyNot
 		}
 	}
-	s.naming = g.namingOf(to)
+	s.naming, s.weighting = g.namingOf(to), g.weightingOf(to)
 	return s
 }
 
 // others returns every party but one.
-func (g *Group) others(to Party) []Party {
-	all := append([]Party{g.AtHome()}, g.Links()...)
-	return slices.DeleteFunc(all, func(p Party) bool { return p.is(to.Cluster) })
+func (g *Group) others(to Party) iter.Seq[Party] {
+	return func(yield func(Party) bool) {
+		if !to.IsHome && !yield(g.AtHome()) {
+			return
+		}
+		for _, p := range g.Links() {
+			if !p.is(to.Cluster) && !yield(p) {
+				return
+			}
+		}
+	}
 }
 
-// memberOf returns a cluster as a source for a receiver, or why it is none.
-func (g *Group) memberOf(from, to Party) (m member, whyNot string) {
+// memberOf returns a cluster as a source for a receiver, or why it is none. ports is the receiver's filter.
+func (g *Group) memberOf(from, to Party, ports portFilter) (m member, whyNot string) {
 	m = member{Cluster: from.Cluster, service: from.Service, exposable: from.exposable()}
 	switch {
 	case to.ours && g.Active() && from.Kind != Merged && !from.IsHome && (g.Wants(from.Cluster) || g.Spares(from.Cluster)):
@@ -75,7 +82,7 @@ func (g *Group) memberOf(from, to Party) (m member, whyNot string) {
 	m.byConsent, m.onlyForItsHome = true, from.lacksTerms() && from.origin.ID != to.ID
 	m.doubtful = mistyped || m.reserve || settings.IsInvalid(from.Invalid, api.AnnotationClusters, api.AnnotationClusterSelector)
 	if !from.isKin(to) {
-		m.ports, m.problem = joinPorts(from, to)
+		m.ports, m.problem = ports, portMismatch(from, to)
 	} else if from.origin.ID != to.origin.ID {
 		m.doubtful = true // Two homes can have one name, so that alone starts no exchange.
 	}
@@ -137,95 +144,20 @@ func (p Party) whyOutside() string {
 	}
 }
 
-// joinPorts returns a filter that leaves the ports which two Services have in common. kube-proxy joins them by name
-// and protocol, so a port that the giver lacks can get no request there, and that is a problem.
-func joinPorts(from, to Party) (filter func([]discoveryv1.EndpointPort) []discoveryv1.EndpointPort, mismatch problem.Problem) {
-	type port struct {
-		name     string
-		protocol corev1.Protocol
-	}
-	if len(to.Service.Spec.Ports) == 0 {
-		return nil, mismatch
-	}
-	offered, wanted := map[port]bool{}, map[port]bool{}
-	for _, p := range from.Service.Spec.Ports {
-		offered[port{p.Name, p.Protocol}] = true
-	}
-	for _, p := range to.Service.Spec.Ports {
-		wanted[port{p.Name, p.Protocol}] = true
-		if !offered[port{p.Name, p.Protocol}] && mismatch.None() {
-			mismatch = problem.Newf(problem.PortMismatch,
-				"its Service has no %s port named %.63q, so requests to port %d in %s never go there; "+
-					"give the port the same name and protocol in both clusters", p.Protocol, p.Name, p.Port, to.Name).In(from.Name)
-		}
-	}
-	return func(ports []discoveryv1.EndpointPort) []discoveryv1.EndpointPort {
-		return slices.DeleteFunc(slices.Clone(ports), func(p discoveryv1.EndpointPort) bool {
-			return !wanted[port{ptr.Deref(p.Name, ""), ptr.Deref(p.Protocol, corev1.ProtocolTCP)}]
-		})
-	}, mismatch
+// isSetMember reports whether a receiver is the Service of one member of a ServiceSet.
+func (g *Group) isSetMember(to Party) bool {
+	// A copy has none of its source's Pilotfish labels unless it was handed over.
+	return metav1.HasLabel(to.Service.ObjectMeta, api.LabelMember) || to.ours && metav1.HasLabel(g.Service.ObjectMeta, api.LabelMember)
 }
 
 // namingOf returns how a receiver keeps its pods' names unique.
 func (g *Group) namingOf(to Party) traffic.Naming {
 	naming := traffic.Naming{
-		Unique: true, Qualified: to.Settings.Hostnames == settings.Qualified, Holders: to.Claim.Holders, Retention: g.view.PodRetention,
-		// A copy has none of its source's Pilotfish labels unless it was handed over.
-		Member: metav1.HasLabel(to.Service.ObjectMeta, api.LabelMember) || to.ours && metav1.HasLabel(g.Service.ObjectMeta, api.LabelMember),
+		Unique: true, Qualified: to.Settings.Hostnames == settings.Qualified, Holders: to.Claim.Says().Holders, Retention: g.view.PodRetention,
+		Member: g.isSetMember(to),
 	}
 	if settings.IsInvalid(to.Invalid, api.AnnotationHostnames) { // A typing mistake must not take names away.
 		naming.Qualified = len(WritersSlices(g.view.Policy.Installation, to.Objects, to.Service, owner.Alias)) > 0
 	}
 	return naming
-}
-
-// Mistakes returns what is wrong with the labels and settings of a Service that is merged or handed over, or whose
-// user may have meant it to be merged.
-func (g *Group) Mistakes(p Party) []problem.Problem {
-	if p.Service == nil {
-		return nil
-	}
-	mistakes := []problem.Problem{g.UnknownMode(p)}
-	if p.Kind == Outsider {
-		return mistakes
-	}
-	if p.Invalid != nil {
-		mistakes = append(mistakes, problem.Newf(problem.InvalidSettings, "%v. No cluster is added or dropped until then", p.Invalid))
-	}
-	for _, name := range p.Settings.Clusters {
-		switch link := g.view.Link(name); {
-		case !g.view.Knows(name):
-			mistakes = append(mistakes, unknownCluster(name, api.AnnotationClusters))
-		case link != nil && link.InEffect() && !g.Covers(link):
-			mistakes = append(mistakes, problem.Newf(problem.UnknownCluster,
-				"the link does not cover this namespace; widen it, or take it out of annotation %s", api.AnnotationClusters).In(name))
-		}
-	}
-	return append(mistakes, g.UnknownInFailoverOrder(p)...)
-}
-
-// UnknownMode reports a mistyped mode, on a Service's namespace or on the Service.
-func (g *Group) UnknownMode(p Party) problem.Problem {
-	if p.Namespace != nil && settings.NamespaceMode(p.Namespace, g.view.OwnNamespace) == settings.Unknown {
-		return problem.Newf(problem.UnknownMode, "on namespace %s, %s", p.Namespace.Name, settings.UnknownMode(p.Namespace))
-	}
-	if value, labelled := p.Service.Labels[api.LabelMode]; labelled && !settings.IsMode(value) {
-		return problem.Newf(problem.UnknownMode, "%s; correct it, or remove it", settings.UnknownServiceMode(p.Service))
-	}
-	return problem.Problem{}
-}
-
-// UnknownInFailoverOrder reports a misspelled cluster now, before a failover depends on it.
-func (g *Group) UnknownInFailoverOrder(p Party) (problems []problem.Problem) {
-	for _, name := range p.Settings.Policy.Order {
-		if !g.view.Knows(name) {
-			problems = append(problems, unknownCluster(name, api.AnnotationFailoverOrder))
-		}
-	}
-	return problems
-}
-
-func unknownCluster(name, annotation string) problem.Problem {
-	return problem.Newf(problem.UnknownCluster,
-		"there is no such RemoteCluster; create it, or correct annotation %s. kubectl get remoteclusters lists the names", annotation).In(name)
 }

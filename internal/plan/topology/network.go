@@ -12,6 +12,9 @@ const (
 	// exposuresLinger is how long a peer's exposures stay after its link has left Exposed. The peer learns of a switch
 	// to Tunnel within seconds, and its proxies follow.
 	exposuresLinger = 15 * time.Second
+	// plainLinger is how long after a switch to Tunnel a restarted controller may keep plain slices while it connects.
+	// It leaves time for a new pod and a Lease to pass.
+	plainLinger = 2 * time.Minute
 	// tunnelLinger is how long the gateway goes on serving a link that has left Tunnel for another network that carries
 	// traffic. The link at the other end is edited separately, and its exposures may take minutes.
 	tunnelLinger = time.Hour

@@ -82,6 +82,9 @@ func (f *fleet) pass(by, in *site) topology.Duty {
 	switch duty.Action {
 	case topology.Write:
 		p.plans[in] = topology.Decide(view, group.Share(party), cluster, in.web(), last.Memory, f.now)
+		if in == by {
+			f.checkShortcuts(view, group, party, p.plans[in])
+		}
 		f.storePlan(home, in, p.plans[in])
 		f.storeExposures(group, party, in)
 	case topology.Remove:

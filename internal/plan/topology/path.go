@@ -37,12 +37,17 @@ const (
 // pathBetween returns the path from a receiver to a source. The less direct of their two networks decides. Only home
 // can enter a tunnel, because only its own gateway is known here.
 func pathBetween(to, from *Cluster, receiver *corev1.Service) Path {
-	switch {
-	case to.IsHome && from.Network() == v1alpha1.NetworkTunnel:
+	if to.IsHome && from.Network() == v1alpha1.NetworkTunnel {
 		return Tunnel
-	case !tunnel.IsPlain(to.Network()) || !tunnel.IsPlain(from.Network()): // A mode that this version does not know must carry nothing.
+	}
+	return plainPath(to.Network(), from.Network(), receiver)
+}
+
+func plainPath(to, from v1alpha1.Network, receiver *corev1.Service) Path {
+	switch {
+	case !tunnel.IsPlain(to) || !tunnel.IsPlain(from): // A mode that this version does not know must carry nothing.
 		return NoPath
-	case to.Network() == v1alpha1.NetworkFlat && from.Network() == v1alpha1.NetworkFlat:
+	case to == v1alpha1.NetworkFlat && from == v1alpha1.NetworkFlat:
 		return Direct
 	case isHeadless(receiver):
 		return PerPod
@@ -67,6 +72,7 @@ func (d *decision) sourceOf(m member) Source {
 	}
 	source.Cut = m.Cut && d.to.IsHome
 	d.readContact(&source, m)
+	d.keepPlainWhileConnecting(&source, m)
 	d.readDrain(&source, m)
 	if !m.problem.None() {
 		d.Problems = append(d.Problems, m.problem)
@@ -77,7 +83,7 @@ func (d *decision) sourceOf(m member) Source {
 		d.spareStandIns(source)
 	case m.service == nil || d.declines(m):
 	case source.Path == Direct:
-		source.Offer = m.directOffer()
+		source.Offer = d.offerPods(m)
 		d.keepStandInsReady(source, m)
 	case source.Path == Exposed:
 		d.offerExposure(&source, m)
@@ -90,7 +96,7 @@ func (d *decision) sourceOf(m member) Source {
 		source.Allowed = nil // The offer has local cluster IPs. allowedCIDRs is applied to the stand-ins' slices instead.
 	}
 	if source.Contact == traffic.Current && source.Path.usesExposures() && d.stillFlat(source, m) {
-		source.Offer, source.Allowed = m.directOffer(), m.Allowed
+		source.Offer, source.Allowed = d.offerPods(m), m.Allowed
 	}
 	d.recall(&source)
 	return source
@@ -135,7 +141,7 @@ func (d *decision) readContact(source *Source, m member) {
 			source.Gateways = addressesOf(gateway.Serving(m.ID))
 			source.Stranded = len(source.Gateways) == 0 && source.Contact != traffic.Current
 		}
-		if source.Contact == traffic.Current && (gateway == nil || gateway.Table.Peer(m.ID) != nil && !gateway.Path(m.ID).Decided()) {
+		if source.Contact == traffic.Current && (gateway == nil || gateway.Peer(m.ID) != nil && !gateway.Path(m.ID).Decided()) {
 			source.Contact = traffic.Connecting
 		}
 	}
@@ -152,6 +158,19 @@ func (d *decision) readDrain(source *Source, m member) {
 	if drain.Invalid != nil {
 		d.Problems = append(d.Problems, problem.Newf(problem.InvalidSettings, "%v. It stays as it is until then", drain.Invalid).In(m.Name))
 	}
+}
+
+// offerPods returns the offer of a member's own addresses. Home's gateway is to dial those of a weighted Service.
+func (d *decision) offerPods(m member) traffic.Offer {
+	if !d.forGateway {
+		return m.directOffer()
+	}
+	own := OwnSlices(m.Objects, m.service)
+	offer := traffic.Direct(slices.DeleteFunc(slices.Clone(own), isHandWritten)).Narrow(m.ports)
+	if slices.ContainsFunc(own, isHandWritten) {
+		offer.Problem = notDialled
+	}
+	return offer
 }
 
 func (m member) directOffer() traffic.Offer {
@@ -174,8 +193,8 @@ func (d *decision) offerExposure(source *Source, m member) {
 
 func (m member) exposureSource() exposure.Source {
 	return exposure.Source{
-		Service: m.service, Slices: m.Objects.SlicesOf(keyOf(m.service)), Exposures: ExposuresOf(m.Objects, m.service),
-		Exposable: m.exposable, OwnPorts: m.ownPorts,
+		Service: m.service, Slices: m.Objects.SlicesOf(keyOf(m.service)), Companion: companionSlices(m.Objects, m.service),
+		Exposures: ExposuresOf(m.Objects, m.service), Exposable: m.exposable, OwnPorts: m.ownPorts,
 	}
 }
 

@@ -21,9 +21,12 @@ type Share struct {
 	policy  settings.Policy
 	// invalid is the error from parsing the policy. While it is set, the sources in use are kept and none is added.
 	invalid error
-	// naming and claim are set only for a Service that is shared under its own name.
-	naming traffic.Naming
-	claim  Claim
+	// naming, claim and weighting are set only for a Service that is shared under its own name.
+	naming    traffic.Naming
+	claim     Statement
+	weighting weighting
+	// everywhere is true if each cluster may import the Service from all the others.
+	everywhere bool
 	// leftOut maps a cluster's name to the reason why it is not a member.
 	leftOut map[string]string
 }
@@ -100,5 +103,9 @@ func (v View) Wants(in *Cluster, made *corev1.Service, now time.Time) bool {
 		_, needed := group.Exposures(party, now)
 		return needed
 	}
-	return Decide(v, v.ShareOf(in, parent), in, parent, Memory{}, now).Keeps(made)
+	plan := Decide(v, v.ShareOf(in, parent), in, parent, Memory{}, now)
+	if owner.RoleOf(made) == owner.Companion {
+		return (plan.Weighing.Request != nil || plan.Weighing.Unknown) && group.Duty(party, Duty{}, now).Action != Remove
+	}
+	return plan.Keeps(made)
 }

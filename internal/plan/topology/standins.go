@@ -1,8 +1,6 @@
 package topology
 
 import (
-	"slices"
-
 	corev1 "k8s.io/api/core/v1"
 
 	"pilotfish.dev/pilotfish/internal/kube/endpoints"
@@ -46,6 +44,7 @@ func (d *decision) offerStandIns(source Source, m member) traffic.Offer {
 
 // planStandIn adds a stand-in to the plan. If it exists already, offer says where it leads, and the result lists it.
 func (d *decision) planStandIn(wanted *corev1.Service, source traffic.Source, offer func(behind *traffic.Source)) []exposure.StandIn {
+	d.kept.Insert(wanted.Name)
 	stored := d.to.Objects.Service(keyOf(wanted))
 	if stored == nil || stored.DeletionTimestamp != nil || !MayUpdate(d.view.Policy.Installation, stored, wanted) {
 		d.StandIns = append(d.StandIns, StandIn{Wanted: wanted})
@@ -68,18 +67,19 @@ func (d *decision) slicesBehind(standIn *corev1.Service, source traffic.Source) 
 	return d.choose(standIn, Share{policy: settings.Defaults().Policy}, []traffic.Source{source}).Slices
 }
 
-// standInsFrom returns the receiver's stored stand-ins for a source.
+// standInsFrom returns, for reading only, the receiver's stored stand-ins for a source.
 func (d *decision) standInsFrom(source traffic.Source) []*corev1.Service {
-	return slices.DeleteFunc(d.to.Objects.Attached(keyOf(d.receiver), owner.StandIn), func(svc *corev1.Service) bool {
-		return !source.Gave(svc.Labels)
-	})
+	if d.standIns == nil {
+		d.standIns = new(traffic.BySource(d.to.Objects.Attached(keyOf(d.receiver), owner.StandIn)))
+	}
+	return d.standIns.From(source)
 }
 
 // spareStandIns keeps the existing stand-ins for a source that cannot be read. Behind a tunnel their slices are still
 // planned, because those list our own gateway's pods, which come and go whatever the source does.
 func (d *decision) spareStandIns(source Source) {
 	for _, svc := range d.standInsFrom(source.Source) {
-		d.spared = append(d.spared, svc.Name)
+		d.kept.Insert(svc.Name)
 		if source.Path == Tunnel && svc.DeletionTimestamp == nil && IsWriters(d.view.Policy.Installation, d.receiver, svc) {
 			d.StandIns = append(d.StandIns, StandIn{Stored: svc, Slices: d.slicesBehind(svc, source.Source)})
 		}
@@ -87,7 +87,4 @@ func (d *decision) spareStandIns(source Source) {
 }
 
 // Keeps reports whether one of the receiver's stored stand-ins should still exist.
-func (p Plan) Keeps(stored *corev1.Service) bool {
-	return slices.Contains(p.spared, stored.Name) ||
-		slices.ContainsFunc(p.StandIns, func(s StandIn) bool { return s.Wanted != nil && s.Wanted.Name == stored.Name })
-}
+func (p Plan) Keeps(stored *corev1.Service) bool { return p.kept.Has(stored.Name) }

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/api/v1alpha1"
@@ -54,11 +53,7 @@ func (d *decision) haveSettled(m member) bool {
 // while that path cannot take over, for as long as the gateways still serve the link.
 func (d *decision) stillTunnelled(next Path, m member) bool {
 	left := m.lingers(v1alpha1.NetworkTunnel, tunnelLinger, d.now)
-	source := m.Source()
-	wasTunnelled := func(slice *discoveryv1.EndpointSlice) bool {
-		return source.Gave(slice.Labels) && traffic.IsTunnelled(slice)
-	}
-	if left == 0 || !d.to.IsHome || !slices.ContainsFunc(d.importedBy(d.receiver), wasTunnelled) {
+	if left == 0 || !d.to.IsHome || !slices.ContainsFunc(d.importedFrom(m.Source()), traffic.IsTunnelled) {
 		return false
 	}
 	contact, _ := m.contact(d.receiver.Namespace, m.needsOn(next), d.now)
@@ -67,6 +62,22 @@ func (d *decision) stillTunnelled(next Path, m member) bool {
 	}
 	d.wakeAt(d.now.Add(left))
 	return true
+}
+
+// keepPlainWhileConnecting keeps a source's plain slices if its link has just switched to Tunnel, and the controller
+// restarted before it had replaced them. They stay until it has connected and can plan the tunnelled ones.
+func (d *decision) keepPlainWhileConnecting(source *Source, m member) {
+	if !source.Tunnelled || source.Contact != traffic.Connecting || source.Stranded {
+		return
+	}
+	former, left := plainPath(d.to.Network(), m.network.former, d.receiver), m.lingers(m.network.former, plainLinger, d.now)
+	if former == NoPath || left == 0 {
+		return
+	}
+	if stored := d.importedFrom(source.Source); len(stored) > 0 && !slices.ContainsFunc(stored, traffic.IsTunnelled) {
+		source.Path, source.Tunnelled, source.Gateways, source.Allowed = former, false, nil, m.Allowed
+		d.wakeAt(d.now.Add(left))
+	}
 }
 
 // keepStandInsReady plans a headless Service's stand-ins on a Flat link that is about to become a Tunnel, or has just

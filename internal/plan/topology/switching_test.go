@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"pilotfish.dev/pilotfish/api/v1alpha1"
 	"pilotfish.dev/pilotfish/internal/plan/topology"
@@ -54,6 +55,26 @@ func TestSwitchingToATunnelLeavesNoGap(t *testing.T) {
 			w.ask(w.east, tunnelled, false)
 			equal(t, "after the tunnel fails", w.next(receiver), c.after)
 		})
+		t.Run(name+"/with a restart just after", func(t *testing.T) {
+			w, receiver := switchable(t, c.from, c.changes...)
+			w.ask(w.east, tunnelled, false)
+			before := w.leadsTo(w.rest(receiver).Slices)
+			w.ask(w.east, tunnelled, true)
+			w.view.Gateway = nil
+			equal(t, "before the gateway is known", w.leadsTo(w.sync(w.home, receiver).Slices), before)
+			objects := w.east.Objects
+			w.east.Objects, w.east.Pending = nil, true
+			w.configure()
+			equal(t, "before the link has connected", w.leadsTo(w.sync(w.home, receiver).Slices), before)
+			w.east.Objects, w.east.Pending = objects, false
+			equal(t, "once it has", w.next(receiver), c.after)
+		})
+		t.Run(name+"/with a late restart", func(t *testing.T) {
+			w, receiver := switchable(t, c.from, c.changes...)
+			w.ask(w.east, tunnelled, true)
+			w.view.Gateway, w.now = nil, w.now.Add(2*time.Minute)
+			equal(t, "the plain text that is left", w.leadsTo(w.sync(w.home, receiver).Slices), "")
+		})
 		t.Run(name+"/out of contact", func(t *testing.T) {
 			w, receiver := switchable(t, c.from, c.changes...)
 			w.ask(w.east, tunnelled, false)
@@ -63,6 +84,22 @@ func TestSwitchingToATunnelLeavesNoGap(t *testing.T) {
 			equal(t, "the plain text that is left", w.next(receiver), "")
 		})
 	}
+}
+
+func TestASwitchAwaitsAPeerOnlyUntilThatIsLost(t *testing.T) {
+	w, receiver := switchable(t, flat)
+	w.ask(w.east, tunnelled, false)
+	awaited := func() int {
+		demand := tunnel.Demand{Unknown: sets.New[tunnel.Route]()}
+		w.configure()
+		w.view.Routes(&demand, receiver, w.now)
+		return len(demand.Awaited)
+	}
+	equal(t, "in contact", awaited(), 0)
+	w.silence(w.east, time.Second)
+	equal(t, "within the grace period", awaited(), 1)
+	w.now = w.now.Add(w.east.GracePeriod())
+	equal(t, "after it", awaited(), 0)
 }
 
 func TestAGatewaysFaultIsNoProblemOfAServiceThatIsStillFlat(t *testing.T) {

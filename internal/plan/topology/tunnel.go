@@ -37,7 +37,7 @@ func isHeadless(svc *corev1.Service) bool { return svc.Spec.ClusterIP == corev1.
 
 // whyNotTunnelled says why a member's gateway would refuse every connection to its Service, if we can tell.
 func (d *decision) whyNotTunnelled(m member) problem.Problem {
-	switch peer := d.view.Gateway.Table.Peer(m.ID); {
+	switch peer := d.view.Gateway.Peer(m.ID); {
 	case peer == nil:
 		return cmp.Or(d.view.Gateway.Problem, problem.Newf(problem.NoTunnel,
 			"the tunnel is not set up; see the condition %s in kubectl describe remotecluster %s", api.ConditionEncrypted, m.Name))
@@ -55,25 +55,11 @@ func (d *decision) whyNotTunnelled(m member) problem.Problem {
 	}
 }
 
-// dialable returns the slices of those backends that a member's gateway connects to: the Service's own pods and
-// ExternalWorkloads, and not Admiralty's proxy pods.
-func dialable(m member) (backends []*discoveryv1.EndpointSlice) {
-	for _, slice := range slices.DeleteFunc(OwnSlices(m.Objects, m.service), isHandWritten) {
-		if slices.ContainsFunc(slice.Endpoints, traffic.IsProxy) {
-			slice = &discoveryv1.EndpointSlice{
-				AddressType: slice.AddressType, Ports: slice.Ports, Endpoints: slices.DeleteFunc(slices.Clone(slice.Endpoints), traffic.IsProxy),
-			}
-		}
-		if len(slice.Endpoints) > 0 {
-			backends = append(backends, slice)
-		}
-	}
-	return backends
-}
+// dialable returns the slices of those backends that a member's gateway connects to.
+func dialable(m member) []*discoveryv1.EndpointSlice { return localBackends(m.Objects, m.service) }
 
-func isHandWritten(slice *discoveryv1.EndpointSlice) bool {
-	return !endpoints.ByKubernetes(slice) && slice.Labels[discoveryv1.LabelManagedBy] != api.ManagedBy
-}
+var notDialled = problem.Newf(problem.NotShared,
+	"a gateway does not dial the addresses in hand-written EndpointSlices; give the Service a selector, and list machines as ExternalWorkloads")
 
 // leftOutOfTunnel reports the ports and backends of a member's Service that no tunnel reaches.
 func leftOutOfTunnel(m member) problem.Problem {
@@ -88,8 +74,7 @@ func leftOutOfTunnel(m member) problem.Problem {
 			"a tunnel reaches only the ports that a Service lists; list the ports that its clients use"))
 	}
 	if slices.ContainsFunc(OwnSlices(m.Objects, m.service), isHandWritten) {
-		problems = append(problems, problem.Newf(problem.NotShared,
-			"a gateway does not dial the addresses in hand-written EndpointSlices; give the Service a selector, and list machines as ExternalWorkloads"))
+		problems = append(problems, notDialled)
 	}
 	return problem.Join(problems...)
 }
@@ -109,16 +94,9 @@ func (d *decision) crossingsTo(m member) []crossing {
 
 // crossings routes each of some ports to the member's port of the same name.
 func (d *decision) crossings(m member, hostname string, ports []corev1.ServicePort) (all []crossing) {
-	type name struct {
-		name     string
-		protocol corev1.Protocol
-	}
-	numbers := map[name]int32{}
-	for _, port := range m.service.Spec.Ports {
-		numbers[name{port.Name, port.Protocol}] = port.Port
-	}
+	numbers := portNumbers(m.service)
 	for _, port := range ports {
-		if number, found := numbers[name{port.Name, port.Protocol}]; found && port.Protocol != corev1.ProtocolSCTP {
+		if number, found := numbers[endpoints.KeyOfServicePort(port)]; found && port.Protocol != corev1.ProtocolSCTP {
 			all = append(all, crossing{port, tunnel.Route{Receiver: d.receiver.UID, Peer: m.ID, Target: tunnel.Target{
 				Namespace: d.receiver.Namespace, Service: m.service.Name, Hostname: hostname, Port: number, Protocol: port.Protocol,
 			}}})
@@ -186,6 +164,9 @@ func (v View) Routes(demand *tunnel.Demand, receiver *corev1.Service, now time.T
 		switch contact, _ := m.contact(receiver.Namespace, m.needs, now); {
 		case contact != traffic.Current:
 			demand.Unknown.Insert(tunnel.Route{Receiver: receiver.UID, Peer: m.ID})
+			if contact != traffic.Lost {
+				demand.Awaited = append(demand.Awaited, m.ID)
+			}
 		case m.service == nil || d.declines(m) || m.doubtful && !d.wasSource(m) || !d.whyNotTunnelled(m).None():
 		case !isHeadless(receiver):
 			demand.Routes = append(demand.Routes, routesOf(d.crossingsTo(m))...)
@@ -197,11 +178,16 @@ func (v View) Routes(demand *tunnel.Demand, receiver *corev1.Service, now time.T
 		}
 	}
 	if len(demand.Routes) > before {
-		for _, port := range receiver.Spec.Ports {
-			demand.Targeted = append(demand.Targeted, tunnel.TargetPort{
-				NamespacedPort: tunnel.NamespacedPort{Namespace: receiver.Namespace, Port: port.TargetPort.IntVal}, Receiver: receiver.UID,
-			})
-		}
+		demand.Targeted = append(demand.Targeted, targetPortsOf(receiver)...)
 	}
 	return tunnelled
+}
+
+func targetPortsOf(svc *corev1.Service) (targeted []tunnel.TargetPort) {
+	for _, port := range svc.Spec.Ports {
+		targeted = append(targeted, tunnel.TargetPort{
+			NamespacedPort: tunnel.NamespacedPort{Namespace: svc.Namespace, Port: port.TargetPort.IntVal}, Receiver: svc.UID,
+		})
+	}
+	return targeted
 }

@@ -34,14 +34,22 @@ func UseOf(in Objects, svc *corev1.Service, source traffic.Source) (use Use) {
 		return use
 	}
 	var given, others []*discoveryv1.EndpointSlice
-	for _, slice := range in.SlicesOf(keyOf(svc)) {
+	// A weighted Service's gateway sends to the backends that its companion and its held endpoints stand for.
+	stored := slices.DeleteFunc(Unheld(in.SlicesOf(keyOf(svc))), func(slice *discoveryv1.EndpointSlice) bool {
+		return owner.RoleOf(slice) == owner.Gateway
+	})
+	for _, slice := range stored {
 		if _, made := owner.MakerOf(slice); made && owner.RoleOf(slice) == owner.Imported && source.Gave(slice.Labels) {
 			given = append(given, slice)
 		} else if owner.RoleOf(slice) != owner.Alias && slices.ContainsFunc(slice.Endpoints, endpoints.IsHealthy) {
 			others = append(others, slice)
 		}
 	}
-	anyLive := len(endpoints.Own(svc, others)) > 0 || slices.ContainsFunc(others, isFromLiveSource)
+	own := slices.DeleteFunc(OwnSlices(in, svc), func(slice *discoveryv1.EndpointSlice) bool {
+		return !slices.ContainsFunc(slice.Endpoints, endpoints.IsHealthy)
+	})
+	others = append(others, own...)
+	anyLive := len(own) > 0 || slices.ContainsFunc(others, isFromLiveSource)
 	for _, slice := range given {
 		named, unnamed := readyIn(slice, svc)
 		writer, marked := slice.Labels[api.LabelOwnerClusterID], traffic.IsMarkedDrained(slice)
@@ -64,8 +72,7 @@ func UseOf(in Objects, svc *corev1.Service, source traffic.Source) (use Use) {
 
 // isFromLiveSource reports whether a slice was imported from a cluster that is neither drained nor lost.
 func isFromLiveSource(slice *discoveryv1.EndpointSlice) bool {
-	return owner.RoleOf(slice) == owner.Imported && !traffic.IsMarkedDrained(slice) &&
-		!metav1.HasAnnotation(slice.ObjectMeta, api.AnnotationSuspended)
+	return owner.RoleOf(slice) == owner.Imported && !traffic.IsMarkedDrained(slice) && !traffic.IsMarkedLost(slice)
 }
 
 // readyIn reports whether a slice has ready endpoints that are named pods of a headless Service, and ready ones that
@@ -74,7 +81,7 @@ func readyIn(slice *discoveryv1.EndpointSlice, svc *corev1.Service) (named, unna
 	withheld := metav1.HasAnnotation(slice.ObjectMeta, api.AnnotationWithheldHostnames)
 	for _, endpoint := range slice.Endpoints {
 		if endpoints.IsReady(endpoint) {
-			isNamed := svc.Spec.ClusterIP == corev1.ClusterIPNone && (endpoint.Hostname != nil || withheld)
+			isNamed := isHeadless(svc) && (endpoint.Hostname != nil || withheld)
 			named, unnamed = named || isNamed, unnamed || !isNamed
 		}
 	}

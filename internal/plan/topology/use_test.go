@@ -1,6 +1,7 @@
 package topology_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -20,7 +21,7 @@ type slicesOnly struct {
 	all []*discoveryv1.EndpointSlice
 }
 
-func (s slicesOnly) SlicesOf(topology.Key) []*discoveryv1.EndpointSlice { return s.all }
+func (s slicesOnly) SlicesOf(topology.Key) []*discoveryv1.EndpointSlice { return slices.Clone(s.all) }
 
 func TestUseOf(t *testing.T) {
 	type slice = discoveryv1.EndpointSlice
@@ -50,6 +51,12 @@ func TestUseOf(t *testing.T) {
 	named := func(s *slice) { s.Endpoints[0].Hostname = new("db-0") }
 	otherPort := func(s *slice) { s.Ports[0].Name = new("admin") }
 	otherFamily := func(s *slice) { s.AddressType = discoveryv1.AddressTypeIPv6 }
+	held := func(s *slice) {
+		metav1.SetMetaDataAnnotation(&s.ObjectMeta, api.AnnotationWeighed, s.Endpoints[0].Addresses[0])
+		s.Endpoints[0].Conditions = discoveryv1.EndpointConditions{Ready: new(false), Serving: new(true), Terminating: new(true)}
+	}
+	gateway := from("home", func(s *slice) { s.Endpoints[0].Addresses[0] = "192.0.2.9" })
+	gateway.Labels[api.LabelRole] = string(owner.Gateway)
 	writer := []string{"writer"}
 
 	for name, tt := range map[string]struct {
@@ -64,6 +71,9 @@ func TestUseOf(t *testing.T) {
 		"a last resort no longer":       {[]*slice{local(), from("east", marked)}, topology.Use{Live: writer, Drained: writer}},
 		"the only one with a port":      {[]*slice{local(otherPort), from("east", withdrawn)}, topology.Use{Drained: writer, LastResort: true}},
 		"the only one with a family":    {[]*slice{local(otherFamily), from("east", withdrawn)}, topology.Use{Drained: writer, LastResort: true}},
+		"behind the gateway":            {[]*slice{gateway, from("west", held), from("east", held)}, topology.Use{Live: writer}},
+		"withdrawn behind it":           {[]*slice{gateway, from("west", held), from("east", withdrawn)}, topology.Use{Drained: writer}},
+		"the gateway's last resort":     {[]*slice{gateway, from("east", marked, held)}, topology.Use{Drained: writer, LastResort: true}},
 		"a named pod that stays in DNS": {[]*slice{local(), from("east", marked, named)}, topology.Use{Drained: writer, Named: true}},
 	} {
 		svc := &corev1.Service{Spec: corev1.ServiceSpec{ClusterIP: corev1.ClusterIPNone}}

@@ -23,7 +23,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	mcsv1beta1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
-	"pilotfish.dev/pilotfish/internal/kube/endpoints"
 	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/internal/kube/portable"
 	"pilotfish.dev/pilotfish/internal/plan/tunnel"
@@ -86,11 +85,6 @@ func (v View) Link(name string) *Cluster {
 		return v.Links[i]
 	}
 	return nil
-}
-
-// OwnSlices returns the slices that hold a Service's backends in its own cluster.
-func OwnSlices(in Objects, svc *corev1.Service) []*discoveryv1.EndpointSlice {
-	return endpoints.Own(svc, in.SlicesOf(keyOf(svc)))
 }
 
 // OurSlices returns a Service's slices with a role that the installation made, or may replace because they have

@@ -41,7 +41,7 @@ var (
 // world is three clusters in memory. It does the part of Kubernetes and of the controllers, so
 // that a plan can be made from what earlier plans left behind.
 type world struct {
-	t                *testing.T
+	t                testing.TB
 	view             topology.View
 	home, east, west *site
 	now              time.Time
@@ -66,9 +66,9 @@ type host struct {
 }
 
 // newWorld returns a home whose namespace is followed, with Flat links to east and west.
-func newWorld(t *testing.T) *world {
-	t.Helper()
-	w := &world{t: t, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), hosts: map[string]host{}, memories: map[types.UID]topology.Memory{}}
+func newWorld(tb testing.TB) *world {
+	tb.Helper()
+	w := &world{t: tb, now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), hosts: map[string]host{}, memories: map[types.UID]topology.Memory{}}
 	atHome := &objects{Shop: &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: namespace, Labels: labels.Set{api.LabelMode: "follow"}}}}
 	w.view = topology.View{Policy: portable.Policy{Installation: installation}, OwnNamespace: "pilotfish-system", PodRetention: retention, AtHome: atHome}
 	w.home = &site{Cluster: w.view.Home(), stored: atHome}
@@ -269,16 +269,16 @@ func (w *world) sourceIn(plan topology.Plan, from *site) *topology.Source {
 	return source
 }
 
-func equal[T comparable](t *testing.T, what string, got, want T) {
-	t.Helper()
+func equal[T comparable](tb testing.TB, what string, got, want T) {
+	tb.Helper()
 	if got != want {
-		t.Errorf("%s: got %v, want %v", what, got, want)
+		tb.Errorf("%s: got %v, want %v", what, got, want)
 	}
 }
 
-func mentions(t *testing.T, what, text, phrase string) {
-	t.Helper()
+func mentions(tb testing.TB, what, text, phrase string) {
+	tb.Helper()
 	if !strings.Contains(text, phrase) {
-		t.Errorf("%s is %q, which lacks %q", what, text, phrase)
+		tb.Errorf("%s is %q, which lacks %q", what, text, phrase)
 	}
 }

@@ -64,17 +64,24 @@ func (p *Plan) addDrained(f *filter, sources []Source, live int) (ready int) {
 func (r Receiver) markDrained(slice endpoints.Slice, withdraw bool) endpoints.Slice {
 	var wereReady []string
 	isNamed := r.namedIn(slice)
-	slice.Endpoints = slices.Clone(slice.Endpoints)
-	for i := range slice.Endpoints {
-		if endpoint := &slice.Endpoints[i]; withdraw && endpoints.IsReady(*endpoint) && !isNamed(*endpoint) {
+	slice.Endpoints, wereReady = shutDown(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return withdraw && !isNamed(e) })
+	slice.Annotations = labels.Merge(slice.Annotations, labels.Set{api.AnnotationDrained: strings.Join(wereReady, ",")})
+	return slice
+}
+
+// shutDown returns endpoints of which the chosen ready ones look as if they were shutting down, and the addresses
+// that can be made ready again.
+func shutDown(all []discoveryv1.Endpoint, chosen func(discoveryv1.Endpoint) bool) (changed []discoveryv1.Endpoint, wereReady []string) {
+	changed = slices.Clone(all)
+	for i := range changed {
+		if endpoint := &changed[i]; endpoints.IsReady(*endpoint) && chosen(*endpoint) {
 			if !ptr.Deref(endpoint.Conditions.Terminating, false) { // A pod that really shuts down must not be restored.
 				wereReady = append(wereReady, endpoint.Addresses[0])
 			}
 			endpoint.Conditions = discoveryv1.EndpointConditions{Ready: new(false), Serving: new(endpoints.IsServing(*endpoint)), Terminating: new(true)}
 		}
 	}
-	slice.Annotations = labels.Merge(slice.Annotations, labels.Set{api.AnnotationDrained: strings.Join(wereReady, ",")})
-	return slice
+	return changed, wereReady
 }
 
 // IsMarkedDrained reports whether an imported slice was written for a drained source.

@@ -49,7 +49,11 @@ type destination struct {
 }
 
 func newFilter(r Receiver) *filter {
-	f := &filter{Receiver: r, taken: sets.New[destination](), proxied: sets.New[netip.Addr]()}
+	expected := 0
+	for _, slice := range r.Imported {
+		expected += len(slice.Endpoints)
+	}
+	f := &filter{Receiver: r, taken: make(sets.Set[destination], expected), proxied: sets.New[netip.Addr]()}
 	f.hinted = slices.ContainsFunc(r.Own, endpoints.HintedByKubernetes)
 	for _, slice := range r.Own {
 		for _, endpoint := range slice.Endpoints {
@@ -83,13 +87,14 @@ func (f *filter) admit(source Source) admitted {
 		viaExposure, clashes             bool
 	)
 	ready := endpoints.Tally{}
-	for _, slice := range f.candidates(source) {
+	for _, c := range f.candidates(source) {
+		slice := c.Slice
 		if !endpoints.HasFamily(f.Service, slice.Family) {
 			wrongFamily = true
 			continue
 		}
 		var ports string
-		if slice.Name == f.nameOf(source, ExposureKey, slice.Family) {
+		if c.ofExposure {
 			viaExposure = true
 			ports = endpoints.GroupKey(slice.Family, slice.Ports)
 		}
@@ -128,39 +133,49 @@ func (f *filter) admit(source Source) admitted {
 		result.backends = max(1, source.Offer.Backends)
 	}
 	result.problems = f.explain(source, forbidden, overlaps, wrongFamily && len(result.slices) == 0 && !clashes)
-	if clash := f.clash(); clashes && !clash.None() {
-		result.problems = append(result.problems, clash.In(source.Name))
+	if clashes && !f.Naming.Qualified {
+		result.problems = append(result.problems, f.clash().In(source.Name))
 	}
 	return result
 }
 
+// candidate is a slice as a source offers it. ofExposure is true if it has the addresses of an exposure or the gateway.
+type candidate struct {
+	endpoints.Slice
+	ofExposure bool
+}
+
 // candidates returns the slices that a source offers. If its cluster cannot be read, or its exposure is waiting for
 // an address, the stored slices from that source are used.
-func (f *filter) candidates(source Source) []endpoints.Slice {
+func (f *filter) candidates(source Source) []candidate {
 	labels := source.Marks()
 	maps.Copy(labels, source.Labels)
 	if source.Tunnelled {
 		labels[api.LabelViaGateway] = "true"
 	}
-	var candidates []endpoints.Slice
+	if f.SelfImported {
+		labels[api.LabelSelfImported] = "true"
+	}
+	var candidates []candidate
 	if source.Contact == Current {
 		for _, o := range source.Offer.Slices {
-			candidates = append(candidates, endpoints.Slice{
+			candidates = append(candidates, candidate{endpoints.Slice{
 				Name: f.nameOf(source, o.Key, o.Family), Labels: labels, Family: o.Family, Ports: o.Ports, Endpoints: o.Endpoints,
-			})
+			}, o.Key == ExposureKey})
 		}
 		if !source.Offer.Awaited {
 			return candidates
 		}
 	}
 	for _, slice := range f.importedFrom(source) {
-		if slices.ContainsFunc(candidates, func(offered endpoints.Slice) bool { return offered.Name == slice.Name }) {
+		if slices.ContainsFunc(candidates, func(offered candidate) bool { return offered.Name == slice.Name }) {
 			continue
 		}
 		if IsTunnelled(slice) != source.Tunnelled {
 			continue // It is of a path that the link has left, and plain text must not outlast a switch to the tunnel.
 		}
-		kept := endpoints.Slice{Name: slice.Name, Labels: labels, Family: slice.AddressType, Ports: slice.Ports, Endpoints: lastKnown(slice)}
+		known := lastKnown(slice.Annotations, slice.Endpoints)
+		kept := endpoints.Slice{Name: slice.Name, Labels: labels, Family: slice.AddressType, Ports: slice.Ports, Endpoints: known}
 		ofExposure := slice.Name == f.nameOf(source, ExposureKey, slice.AddressType)
 		if source.Contact == Current && !ofExposure || !f.await(source, slice, &kept) {
 			continue
@@ -170,7 +185,7 @@ func (f *filter) candidates(source Source) []endpoints.Slice {
 		}
 		// A source that has not answered yet has no ID, so keep the stored one.
 		labels[api.LabelSourceClusterID] = slice.Labels[api.LabelSourceClusterID]
-		candidates = append(candidates, kept)
+		candidates = append(candidates, candidate{kept, ofExposure})
 	}
 	return candidates
 }
@@ -207,8 +222,9 @@ func (f *filter) nameOf(source Source, key string, family discoveryv1.AddressTyp
 // translate copies an endpoint for the receiver, without the fields that mean something only in the source's
 // cluster. If nodeName were kept, kube-proxy on a node of the same name would treat the endpoint as local.
 func (f *filter) translate(source Source, from discoveryv1.Endpoint, address netip.Addr) discoveryv1.Endpoint {
-	endpoint := discoveryv1.Endpoint{
-		Addresses: []string{address.String()}, Conditions: from.Conditions, Hostname: from.Hostname, Zone: from.Zone,
+	endpoint := discoveryv1.Endpoint{Addresses: from.Addresses[:1:1], Conditions: from.Conditions, Hostname: from.Hostname, Zone: from.Zone}
+	if !address.Is4() { // An IPv4 address that parses has only one spelling.
+		endpoint.Addresses = []string{address.String()}
 	}
 	if source.Self {
 		endpoint.NodeName, endpoint.TargetRef = from.NodeName, from.TargetRef

@@ -54,11 +54,13 @@ type contenders struct {
 	incumbent string
 }
 
+// add enters a cluster's endpoint. One cluster's endpoints are entered together, so only the last entry can be its own.
 func (c *contenders) add(cluster string, endpoint discoveryv1.Endpoint) {
-	if !slices.Contains(c.all, cluster) {
+	isLast := func(clusters []string) bool { return len(clusters) > 0 && clusters[len(clusters)-1] == cluster }
+	if !isLast(c.all) {
 		c.all = append(c.all, cluster)
 	}
-	if !ptr.Deref(endpoint.Conditions.Terminating, false) && !slices.Contains(c.staying, cluster) {
+	if !ptr.Deref(endpoint.Conditions.Terminating, false) && !isLast(c.staying) {
 		c.staying = append(c.staying, cluster)
 	}
 }
@@ -179,20 +181,16 @@ func (f *filter) withholdNames(source Source, slice endpoints.Slice) (_ endpoint
 }
 
 func (r Receiver) clash() problem.Problem {
-	switch {
-	case r.Naming.Qualified:
-		return problem.Problem{}
-	case r.Naming.Member:
+	if r.Naming.Member {
 		return problem.Newf(problem.HostnameClash,
 			"its endpoints are withheld from %s, where this member's name belongs to another cluster's pod; "+
 				"give each cluster's members their own identities, or set annotation %s to Qualified on the set and use its headless Service",
 			r.Cluster, api.AnnotationHostnames)
-	default:
-		return problem.Newf(problem.HostnameClash,
-			"pods are listed in %s without their hostnames, which belong to another cluster's pods; "+
-				"set annotation %s to Qualified and call them <hostname>-<cluster>, or name each cluster's pods differently",
-			r.Cluster, api.AnnotationHostnames)
 	}
+	return problem.Newf(problem.HostnameClash,
+		"pods are listed in %s without their hostnames, which belong to another cluster's pods; "+
+			"set annotation %s to Qualified and call them <hostname>-<cluster>, or name each cluster's pods differently",
+		r.Cluster, api.AnnotationHostnames)
 }
 
 // withheld maps an endpoint's address to the hostname that was taken from it.

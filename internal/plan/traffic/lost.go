@@ -17,7 +17,7 @@ import (
 // lost stays lost until its cluster answers, so that a restart does not make those endpoints ready again.
 func (r Receiver) isLost(source Source) bool {
 	return source.Cut || source.Stranded || source.Contact == Lost ||
-		source.Contact != Current && slices.ContainsFunc(r.importedFrom(source), isMarkedLost)
+		source.Contact != Current && slices.ContainsFunc(r.importedFrom(source), IsMarkedLost)
 }
 
 // addLost lists the endpoints of lost sources, given the number of ready backends in the others, and returns the
@@ -88,24 +88,25 @@ func (r Receiver) markLost(slice endpoints.Slice, suspend bool) endpoints.Slice 
 	return slice
 }
 
-func isMarkedLost(slice *discoveryv1.EndpointSlice) bool {
+// IsMarkedLost reports whether an imported slice was written for a lost source.
+func IsMarkedLost(slice *discoveryv1.EndpointSlice) bool {
 	_, marked := slice.Annotations[api.AnnotationSuspended]
 	return marked
 }
 
-// lastKnown returns a stored slice's endpoints as their source last offered them: before any was suspended or
-// drained, or had its hostname withheld.
-func lastKnown(slice *discoveryv1.EndpointSlice) []discoveryv1.Endpoint {
-	listedIn := func(key string) sets.Set[string] { return sets.New(strings.Split(slice.Annotations[key], ",")...) }
-	suspended, drained := listedIn(api.AnnotationSuspended), listedIn(api.AnnotationDrained)
-	withheld := withheldIn(slice.Annotations)
-	known := slices.Clone(slice.Endpoints)
+// lastKnown returns the endpoints of a slice with some annotations as their source last offered them: before any was
+// suspended, drained or held, or had its hostname withheld.
+func lastKnown(annotations map[string]string, marked []discoveryv1.Endpoint) []discoveryv1.Endpoint {
+	listedIn := func(key string) sets.Set[string] { return sets.New(strings.Split(annotations[key], ",")...) }
+	suspended, drained, held := listedIn(api.AnnotationSuspended), listedIn(api.AnnotationDrained), listedIn(api.AnnotationWeighed)
+	withheld := withheldIn(annotations)
+	known := slices.Clone(marked)
 	for i := range known {
 		endpoint := &known[i]
 		switch address := endpoint.Addresses[0]; {
 		case suspended.Has(address):
 			endpoint.Conditions.Ready, endpoint.Conditions.Serving = new(true), new(true)
-		case drained.Has(address):
+		case drained.Has(address), held.Has(address):
 			endpoint.Conditions.Ready, endpoint.Conditions.Terminating = new(true), new(false)
 		}
 		if hostname := withheld.hostnameOf(*endpoint); hostname != "" {

@@ -29,9 +29,14 @@ type Receiver struct {
 	Naming        Naming
 	// Frozen keeps the sources that are in use, and adds none. It is for a Service whose policy cannot be read.
 	Frozen bool
+	// SelfImported puts api.LabelSelfImported on the planned slices, so that other clusters need not watch them. It is
+	// for a Service whose own cluster's Pilotfish has claimed it, or that belongs to a ServiceImport.
+	SelfImported bool
 	// Surplus is the last plan's Surplus, or nil.
 	Surplus map[string]time.Time
 	Now     time.Time
+
+	imports Imports[*discoveryv1.EndpointSlice]
 }
 
 // Plan is the slices that a receiver should have.
@@ -62,6 +67,7 @@ type Plan struct {
 func Decide(r Receiver, sources []Source) Plan {
 	var plan Plan
 	r.Imported = endpoints.AsRenamed(r.Service.Name, r.Imported)
+	r.imports = BySource(r.Imported)
 	filter := newFilter(r)
 	sources = inOrder(sources, r.Policy)
 	plan.Holders = filter.assignNames(sources)
@@ -123,6 +129,12 @@ func (p *Plan) add(s admitted) {
 // inOrder sorts the sources: the receiver's own cluster, then those in the failover order, then the rest by name,
 // and last those in reserve.
 func inOrder(sources []Source, policy settings.Policy) []Source {
+	places := map[string]int{}
+	if policy.Traffic == settings.Failover {
+		for i, name := range slices.Backward(policy.Order) {
+			places[name] = i
+		}
+	}
 	rank := func(s Source) int {
 		if s.Self {
 			return -1
@@ -130,16 +142,19 @@ func inOrder(sources []Source, policy settings.Policy) []Source {
 		if s.Reserve {
 			return len(policy.Order) + 1
 		}
-		if i := slices.Index(policy.Order, s.Name); i >= 0 && policy.Traffic == settings.Failover {
+		if i, listed := places[s.Name]; listed {
 			return i
 		}
 		return len(policy.Order)
 	}
-	sorted := slices.Clone(sources)
-	slices.SortFunc(sorted, func(a, b Source) int {
+	order := func(a, b Source) int {
 		return cmp.Or(cmp.Compare(rank(a), rank(b)), cmp.Compare(a.Name, b.Name), cmp.Compare(a.ID, b.ID))
-	})
-	return sorted
+	}
+	if !slices.IsSortedFunc(sources, order) {
+		sources = slices.Clone(sources)
+		slices.SortFunc(sources, order)
+	}
+	return sources
 }
 
 // uses reports whether the policy wants a source, given the number of ready backends in the sources before it.
@@ -159,5 +174,5 @@ func (r Receiver) uses(source Source, ready int) bool {
 }
 
 func (r Receiver) importedFrom(source Source) []*discoveryv1.EndpointSlice {
-	return slices.DeleteFunc(slices.Clone(r.Imported), func(slice *discoveryv1.EndpointSlice) bool { return !source.Gave(slice.Labels) })
+	return r.imports.From(source)
 }

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/endpoints"
@@ -72,6 +74,49 @@ func (s Source) Gave(labels map[string]string) bool {
 		return labels[api.LabelSourceCluster] == s.Name
 	}
 	return labels[api.LabelSourceClusterID] == s.ID
+}
+
+// Givers is a set of sources.
+type Givers struct{ ids, names sets.Set[string] }
+
+// NewGivers returns an empty set.
+func NewGivers() Givers { return Givers{sets.New[string](), sets.New[string]()} }
+
+// Add puts a source in the set.
+func (g Givers) Add(source Source) {
+	if source.ID == "" {
+		g.names.Insert(source.Name)
+	} else {
+		g.ids.Insert(source.ID)
+	}
+}
+
+// Gave reports whether Source.Gave is true of any source in the set.
+func (g Givers) Gave(labels map[string]string) bool {
+	return g.ids.Has(labels[api.LabelSourceClusterID]) || g.names.Has(labels[api.LabelSourceCluster])
+}
+
+// Imports are a Service's stored slices or stand-ins, indexed by the source that gave them.
+type Imports[T metav1.Object] struct {
+	byID, byName map[string][]T
+}
+
+// BySource indexes imported objects.
+func BySource[T metav1.Object](stored []T) Imports[T] {
+	imports := Imports[T]{make(map[string][]T, len(stored)), make(map[string][]T, len(stored))}
+	for _, object := range stored {
+		id, name := object.GetLabels()[api.LabelSourceClusterID], object.GetLabels()[api.LabelSourceCluster]
+		imports.byID[id], imports.byName[name] = append(imports.byID[id], object), append(imports.byName[name], object)
+	}
+	return imports
+}
+
+// From returns, for reading only, the objects of which Gave is true.
+func (i Imports[T]) From(source Source) []T {
+	if source.ID == "" {
+		return i.byName[source.Name]
+	}
+	return i.byID[source.ID]
 }
 
 // ExposureKey is the key of the slices that hold an exposure's addresses, or the gateway's. The value is an earlier

@@ -18,20 +18,21 @@ import (
 )
 
 // Backends returns the addresses that a gateway may dial for one of a Service's ports, by hostname. The empty hostname
-// has them all. found is false if the Service has no such port. The pods and workloads are those of its namespace.
+// has them all, and standing is theirs. found is false if the Service has no such port. The pods and workloads are
+// those of its namespace.
 func Backends(
 	svc *corev1.Service, port Target, all []*pods.Pod, machines []*v1alpha1.ExternalWorkload, policy workload.Policy,
-) (addresses map[string][]netip.AddrPort, found bool) {
+) (addresses map[string][]netip.AddrPort, standing Standing, found bool) {
 	i := slices.IndexFunc(svc.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port.Port && p.Protocol == port.Protocol })
 	if i < 0 || svc.Spec.Type == corev1.ServiceTypeExternalName {
-		return nil, false
+		return nil, Live, false
 	}
 	narrowed := *svc
-	narrowed.Spec.Ports = svc.Spec.Ports[i : i+1]
+	narrowed.Spec.Ports, narrowed.Spec.Selector = svc.Spec.Ports[i:i+1], settings.Unweighted(svc.Spec.Selector)
 
-	author, rerouted := reroute.AuthorSelector(svc), svc.Annotations[api.AnnotationSelector] == string(settings.Rerouted)
+	author, rerouted := reroute.AuthorSelector(&narrowed), svc.Annotations[api.AnnotationSelector] == string(settings.Rerouted)
 	selected := slices.DeleteFunc(slices.Clone(all), func(pod *pods.Pod) bool {
-		matches := reroute.Matches(svc.Spec.Selector, pod.Labels) || rerouted && reroute.Matches(author, pod.Labels)
+		matches := reroute.Matches(narrowed.Spec.Selector, pod.Labels) || rerouted && reroute.Matches(author, pod.Labels)
 		// A proxy pod shows the address of a pod in another cluster, which may be anyone's here.
 		return pod.Finished || pod.Proxy || !matches
 	})
@@ -46,15 +47,16 @@ func Backends(
 	}
 	addresses = make(map[string][]netip.AddrPort, len(byHostname))
 	for hostname, members := range byHostname {
-		addresses[hostname] = inUse(members, svc.Spec.IPFamilies)
+		addresses[hostname], _ = inUse(members, svc.Spec.IPFamilies)
 	}
-	return addresses, true
+	_, standing = inUse(byHostname[""], svc.Spec.IPFamilies)
+	return addresses, standing, true
 }
 
 // inUse returns, sorted, the members that kube-proxy would choose from: the ready ones or, failing those, the ones that
 // are shutting down and still serve. It takes them from one family, so that a dual-stack pod counts once.
-func inUse(members []endpoints.Member, families []corev1.IPFamily) (addresses []netip.AddrPort) {
-	for _, passes := range []func(discoveryv1.Endpoint) bool{endpoints.IsReady, endpoints.InUse} {
+func inUse(members []endpoints.Member, families []corev1.IPFamily) (addresses []netip.AddrPort, _ Standing) {
+	for i, passes := range []func(discoveryv1.Endpoint) bool{endpoints.IsReady, endpoints.InUse} {
 		for _, family := range families {
 			for _, m := range members {
 				address, err := netip.ParseAddr(m.Endpoint.Addresses[0])
@@ -64,9 +66,9 @@ func inUse(members []endpoints.Member, families []corev1.IPFamily) (addresses []
 			}
 			if len(addresses) > 0 {
 				slices.SortFunc(addresses, netip.AddrPort.Compare)
-				return addresses
+				return addresses, []Standing{Live, Leaving}[i]
 			}
 		}
 	}
-	return nil
+	return nil, Live
 }

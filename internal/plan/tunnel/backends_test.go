@@ -81,7 +81,7 @@ func TestBackends(t *testing.T) {
 	} {
 		s := newBackendSet()
 		c.change(s)
-		addresses, found := tunnel.Backends(s.svc, routeOf("shop", "web").Target, s.pods, s.machines, policy)
+		addresses, _, found := tunnel.Backends(s.svc, routeOf("shop", "web").Target, s.pods, s.machines, policy)
 		equal(t, name, map[bool]string{true: fmt.Sprint(addresses[c.hostname]), false: "not found"}[found], c.want)
 	}
 }

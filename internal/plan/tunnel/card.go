@@ -48,7 +48,8 @@ type Stance struct {
 	// Wants is true if the link's spec asks for Tunnel, and Uses once its traffic takes the tunnel.
 	Wants bool `json:"wants,omitempty"`
 	Uses  bool `json:"uses,omitempty"`
-	// Reaches is true if the gateway's probes get through to the peer's. It is kept only until Uses is true.
+	// Reaches is true if the gateway's probes get through to the peer's, and it has opened its ports for the peer's
+	// Services. It is kept only until Uses is true.
 	Reaches bool `json:"reaches,omitempty"`
 	// Trusts has the Fingerprint of each of the peer's CAs that every ready replica has loaded.
 	Trusts []string `json:"trusts,omitempty"`

@@ -42,6 +42,7 @@ func TestBadCards(t *testing.T) {
 		"bytes that are no text": {"ca.crt", bundle + "\xff", "not text"},
 		"a wildcard":             {"name", "*.example.com", "not a DNS name"},
 		"too many addresses":     {"addresses", strings.Repeat("a:1 ", 17), "more than 16"},
+		"a port without end":     {"addresses", "a:" + strings.Repeat("0", 1<<18) + "1", "a host and a port"},
 		"a URL":                  {"addresses", "https://a:1", "a host and a port"},
 		"broken links":           {"links.json", "{", "cannot be read"},
 		"a long fingerprint":     {"links.json", `{"home":{"trusts":["` + strings.Repeat("a", 64) + `"]}}`, "too large"},
@@ -74,7 +75,7 @@ func FuzzCardIn(f *testing.F) {
 	f.Add("", "east", "a:1 [::1]:2", `{"home":{"wants":true,"trusts":["a"],"namespaces":[]}}`)
 	f.Add("", "east", "", `{"home":{"trusts":[]}}`)
 	f.Add("\xff", "east", "", "null")
-	f.Add("", "east", "a:"+strings.Repeat("0", 1<<18)+"1", "")
+	f.Add("", "east", "a:001", "")
 	f.Fuzz(func(t *testing.T, afterBundle, name, addresses, links string) {
 		data := map[string]string{"ca.crt": bundle + afterBundle, "name": name, "addresses": addresses, "links.json": links}
 		card, err := tunnel.CardIn(&corev1.ConfigMap{Data: data})
@@ -113,9 +114,22 @@ func TestReadingOf(t *testing.T) {
 		"no gateway":      {err: apierrors.NewNotFound(corev1.Resource("configmaps"), tunnel.Name), reason: problem.NoGateway, answered: true},
 		"an outage":       {err: os.ErrDeadlineExceeded},
 	} {
-		got, answered := tunnel.ReadingOf(c.stored, c.err, "pilotfish-system")
+		got, answered := tunnel.ReadingOf(c.stored, c.err, "pilotfish-system", "home")
 		equal(t, name, fmt.Sprint(got.Problem.Reason, got.Card != nil, answered), fmt.Sprint(c.reason, c.card, c.answered))
 	}
+}
+
+func TestAReadingLeavesOutOtherClustersLinks(t *testing.T) {
+	bundle := bundleOf(newCA("ca", nil))
+	read := func(ours, others tunnel.Stance) tunnel.Reading {
+		var stored corev1.ConfigMap
+		tunnel.Card{Bundle: bundle, CertificateName: "east", Links: map[string]tunnel.Stance{"home": ours, "west": others}}.StoreIn(&stored)
+		reading, _ := tunnel.ReadingOf(&stored, nil, "pilotfish-system", "home")
+		return reading
+	}
+	wants := tunnel.Stance{Wants: true}
+	equal(t, "our stance", read(wants, tunnel.Stance{}).Card.Links["home"], wants)
+	equal(t, "after another link has changed", read(wants, wants), read(wants, tunnel.Stance{}))
 }
 
 func TestAddressesOf(t *testing.T) {

@@ -26,7 +26,11 @@ type Gateway struct {
 	// Problem is why the table cannot be kept up to date, or why there is no gateway at all.
 	Problem problem.Problem
 
+	peers     map[string]*Peer
 	listeners map[Route]Listener
+	splits    map[types.UID]*Split
+	// unprepared has the IDs of the peers that Compare found to lack ports.
+	unprepared sets.Set[string]
 }
 
 // NewGateway returns the gateway that has a stored table and some replicas.
@@ -35,13 +39,38 @@ func NewGateway(table Table, replicas []Replica) *Gateway {
 	for _, l := range table.Listeners {
 		g.listeners[l.Route] = l
 	}
+	g.peers = make(map[string]*Peer, len(table.Peers))
+	for i, peer := range slices.Backward(table.Peers) { // Of two with one ID the first counts, as in Table.Peer.
+		g.peers[peer.ID] = &table.Peers[i]
+	}
+	g.splits = make(map[types.UID]*Split, len(table.Splits))
+	for i, split := range table.Splits {
+		if !split.Retired {
+			g.splits[split.Receiver] = &table.Splits[i]
+		}
+	}
 	return g
 }
+
+// Compare notes the peers that are awaited, or to which a route is neither stored nor refused. Their links must not switch
+// to the tunnel yet, because a Service would lose its plain endpoints before it had a port. Set Refused first.
+func (g *Gateway) Compare(demand Demand) {
+	g.unprepared = sets.New(demand.Awaited...)
+	for _, route := range demand.Routes {
+		if l, stored := g.listeners[route]; (!stored || l.Freed != 0) && g.Refused[route.Receiver].None() {
+			g.unprepared.Insert(route.Peer)
+		}
+	}
+}
+
+// Peer returns the table's peer with an ID, or nil. Unlike Table.Peer, it takes no longer with many peers.
+func (g *Gateway) Peer(id string) *Peer { return g.peers[id] }
 
 // Disabled is the problem of a cluster that was installed without a gateway.
 var Disabled = problem.Newf(problem.NoGateway, "this cluster has no gateway; set the chart value gateway.enabled=true")
 
-var noReplica = problem.Newf(problem.NoGateway,
+// NoReplica is the problem of a gateway that has no ready pod.
+var NoReplica = problem.Newf(problem.NoGateway,
 	"no pod of this cluster's gateway is ready; see the pods of Deployment %s in Pilotfish's namespace", Name)
 
 // Serving returns the replicas that should carry new connections to a peer: the ready ones that reach it. Failing
@@ -55,7 +84,7 @@ func (g *Gateway) Serving(peer string) []Replica {
 func (g *Gateway) Path(peer string) (verdict reach.Verdict) {
 	replicas := g.Serving(peer)
 	if len(replicas) == 0 {
-		return reach.Fails(cmp.Or(g.Problem, noReplica))
+		return reach.Fails(cmp.Or(g.Problem, NoReplica))
 	}
 	for _, replica := range replicas {
 		own := replica.Report.Paths[peer]
@@ -93,7 +122,7 @@ func (g *Gateway) Enter(routes []Route, now time.Time) Entrance {
 		return e
 	}
 	if e.Replicas = g.Serving(routes[0].Peer); len(e.Replicas) == 0 {
-		e.Problem = cmp.Or(g.Problem, noReplica)
+		e.Problem = cmp.Or(g.Problem, NoReplica)
 		return e
 	}
 	e.Problem = g.Refused[routes[0].Receiver]
@@ -119,15 +148,16 @@ func (g *Gateway) Enter(routes []Route, now time.Time) Entrance {
 // Affected returns the UIDs of the Services whose entrances may differ between an earlier gateway, which may be nil,
 // and this one. all is true if every Service's may.
 func (g *Gateway) Affected(earlier *Gateway) (receivers sets.Set[types.UID], all bool) {
-	sameButForGeneration := func(a, b Replica) bool {
+	sameForAll := func(a, b Replica) bool {
+		a.Report.Failing, b.Report.Failing = nil, nil
 		a.Report.Generation, b.Report.Generation = min(a.Report.Generation, 1), min(b.Report.Generation, 1)
 		return reflect.DeepEqual(a, b)
 	}
-	if earlier == nil || g.Problem != earlier.Problem || !slices.EqualFunc(g.Replicas, earlier.Replicas, sameButForGeneration) ||
+	if earlier == nil || g.Problem != earlier.Problem || !slices.EqualFunc(g.Replicas, earlier.Replicas, sameForAll) ||
 		!reflect.DeepEqual(g.Table.Peers, earlier.Table.Peers) {
 		return nil, true
 	}
-	receivers = sets.New[types.UID]()
+	receivers = g.splitsChanged(earlier)
 	for route, l := range g.listeners {
 		changed := earlier.listeners[route] != l
 		for i, replica := range g.Replicas {

@@ -52,8 +52,9 @@ type Reading struct {
 }
 
 // ReadingOf interprets a linked cluster's answer to a request for its card. It returns false if the request failed in
-// a way that says nothing of the card.
-func ReadingOf(stored *corev1.ConfigMap, err error, namespace string) (r Reading, answered bool) {
+// a way that says nothing of the card. The card keeps only its stance toward the cluster with our ID, so that
+// the other links of a mesh cost us no memory, and their changes no work.
+func ReadingOf(stored *corev1.ConfigMap, err error, namespace, ourID string) (r Reading, answered bool) {
 	switch {
 	case apierrors.IsForbidden(err):
 		r.Problem = problem.Newf(problem.Forbidden, "the link's account may not get ConfigMap %s/%s; "+
@@ -70,6 +71,7 @@ func ReadingOf(stored *corev1.ConfigMap, err error, namespace string) (r Reading
 		case card.Bundle == "":
 			r.Problem = problem.Newf(problem.NoGateway, "the linked cluster's gateway has no certificate yet; run kubectl pilotfish check there")
 		default:
+			card.Links = map[string]Stance{ourID: card.Links[ourID]}
 			r.Card = &card
 		}
 	}
@@ -80,11 +82,12 @@ func ReadingOf(stored *corev1.ConfigMap, err error, namespace string) (r Reading
 // what the replicas have confirmed, because the peer acts on it.
 func (g *Gateway) NextStance(published Stance, id string, wants, uses bool) Stance {
 	stance := Stance{Wants: wants, Uses: uses, Trusts: published.Trusts}
-	if peer := g.Table.Peer(id); peer != nil {
+	if peer := g.Peer(id); peer != nil {
 		if g.HasLoaded(peer.Since) {
 			stance.Trusts = Fingerprints(peer.Bundle)
 		}
-		stance.Reaches = wants && !uses && g.Path(id) == reach.Works && (published.Reaches || g.HasLoaded(g.Table.Generation))
+		prepared := !g.unprepared.Has(id) && (published.Reaches || g.HasLoaded(g.Table.Generation))
+		stance.Reaches = wants && !uses && prepared && g.Path(id) == reach.Works
 	}
 	return stance
 }
@@ -141,6 +144,9 @@ func (g *Gateway) judge(own Stance, peer *Peer, reading Reading) State {
 		state.Problem = problem.Problem{Reason: path.Reason, Message: path.Message}
 	case state.Works:
 		state.Problem = problem.Newf(problem.AwaitingTunnel, "the tunnel works, and both ends are switching to it; if this lasts, check Pilotfish there")
+	case g.unprepared.Has(peer.ID):
+		state.Problem = problem.Newf(problem.AwaitingTunnel,
+			"the gateway lacks ports for some of the linked cluster's Services; if this lasts, see whether the condition Ready is false")
 	default:
 		state.Problem = problem.Newf(problem.AwaitingTunnel,
 			"the gateways have yet to reach each other both ways; if this lasts, see the condition Encrypted of the link at the other end")

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"pilotfish.dev/pilotfish/api/v1alpha1"
 	"pilotfish.dev/pilotfish/internal/kube/problem"
@@ -115,4 +116,34 @@ func TestAStanceClaimsOnlyWhatEveryReplicaHasLoaded(t *testing.T) {
 	equal(t, "both have all", next(old, 9, reach.Works), reaches)
 	equal(t, "the table changes again", next(reaches, 5, reach.Works), reaches)
 	equal(t, "the path fails", next(reaches, 9, cut), trusts)
+}
+
+func TestALinkDoesNotSwitchBeforeEachServiceHasItsPort(t *testing.T) {
+	route := tunnel.Route{Receiver: "web", Peer: "east", Target: tunnel.Target{Port: 80}}
+	wanted, open := tunnel.Demand{Routes: []tunnel.Route{route}}, tunnel.Listener{Route: route, Local: 20000}
+	for name, c := range map[string]struct {
+		demand    tunnel.Demand
+		listeners []tunnel.Listener
+		refused   problem.Problem
+		switches  bool
+	}{
+		"the port is stored":             {demand: wanted, listeners: []tunnel.Listener{open}, switches: true},
+		"it is refused":                  {demand: wanted, refused: problem.Newf(problem.PortsExhausted, "none is left"), switches: true},
+		"it is not stored yet":           {demand: wanted},
+		"it is only held":                {demand: wanted, listeners: []tunnel.Listener{{Route: route, Local: 20000, Freed: 1}}},
+		"the peer is out of contact":     {demand: tunnel.Demand{Awaited: []string{"east"}}},
+		"another peer is out of contact": {demand: tunnel.Demand{Awaited: []string{"west"}}, switches: true},
+	} {
+		peer := tunnel.Peer{ID: "east", Addresses: []string{"192.0.2.1:443"}}
+		table := tunnel.Table{ClusterID: "home", Generation: 9, Peers: []tunnel.Peer{peer}, Listeners: c.listeners}
+		g := tunnel.NewGateway(table, []tunnel.Replica{replica("a", 9, reach.Works)})
+		g.Refused = map[types.UID]problem.Problem{"web": c.refused}
+		g.Compare(c.demand)
+
+		reaches := tunnel.Stance{Wants: true, Reaches: true}
+		card := &tunnel.Card{Links: map[string]tunnel.Stance{"home": reaches}}
+		state := g.StateOf(g.NextStance(reaches, "east", true, false), &peer, tunnel.Reading{Card: card})
+		equal(t, name, state.Works, c.switches)
+		equal(t, name+": the condition names the ports", strings.Contains(state.Problem.Message, "lacks ports"), !c.switches)
+	}
 }

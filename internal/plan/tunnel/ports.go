@@ -49,6 +49,8 @@ type Demand struct {
 	Routes []Route
 	// Unknown has the pairs of receiver and peer whose routes cannot be worked out now. They keep their ports.
 	Unknown sets.Set[Route]
+	// Awaited are the IDs of the peers in Unknown that do not count as lost yet.
+	Awaited []string
 	// Listed are the ports that stored slices lead to.
 	Listed sets.Set[NamespacedPort]
 	// Targeted are the target ports of the Services that have routes. Some ingress controllers connect to those at
@@ -163,7 +165,7 @@ func (p *allocation) skip(targeted []TargetPort) {
 func (a Allowance) has(port int32) bool { return a.First <= port && port <= a.Last }
 
 var tableFull = problem.Newf(problem.PortsExhausted,
-	"the gateway's table has filled its ConfigMap; share fewer Services or ports through Tunnel links")
+	"the gateway's table has filled its ConfigMap; share fewer Services or ports through Tunnel links, or weigh fewer")
 
 func (p *allocation) add(l Listener) {
 	if p.used[l.Namespace] >= p.Quota {

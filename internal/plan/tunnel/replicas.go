@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"pilotfish.dev/pilotfish/internal/kube/pods"
 	"pilotfish.dev/pilotfish/internal/plan/reach"
@@ -22,6 +23,8 @@ type Report struct {
 	Paths map[string]reach.Verdict `json:"paths,omitempty"`
 	// Unbound are the table's ports that it could not open.
 	Unbound []int32 `json:"unbound,omitempty"`
+	// Failing has, by the UID of a weighted Service, the sorted names of the clusters to which its connections fail.
+	Failing map[types.UID][]string `json:"failing,omitempty"`
 }
 
 // Replica is a running pod of the gateway.

@@ -2,8 +2,8 @@
 // agreed. It is in the decision layer (internal/plan), and does no I/O. Package topology, the tunnel controller, the
 // gateway and the plugin call it.
 //
-//   - The Table goes from the controller to the gateway. It says whom to trust, which ports to open, and which
-//     Services each peer may reach.
+//   - The Table goes from the controller to the gateway. It says whom to trust, which ports to open, which
+//     Services each peer may reach, and how to divide a weighted Service's connections.
 //   - A Report goes from each replica of the gateway to the controller. It says which table the replica has loaded,
 //     and which peers it reaches.
 //   - The Card goes from the controller to its peers, which read it through their links. It holds nothing secret.
@@ -11,6 +11,7 @@ package tunnel
 
 import (
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"encoding/json"
 	"fmt"
@@ -52,6 +53,7 @@ type Table struct {
 	Peers     []Peer     `json:"peers,omitempty"`
 	Listeners []Listener `json:"listeners,omitempty"`
 	Grants    []Grant    `json:"grants,omitempty"`
+	Splits    []Split    `json:"splits,omitempty"`
 }
 
 // Peer is a linked cluster's gateway, as its Card last described it.
@@ -88,14 +90,17 @@ func (t Target) Key() types.NamespacedName {
 	return types.NamespacedName{Namespace: t.Namespace, Name: t.Service}
 }
 
-// Route leads from one of this cluster's Services to a target in a peer.
+// Route leads from one of this cluster's Services to a target in a peer, or to wherever its Split sends a connection.
 type Route struct {
 	// Receiver is the UID of the Service here, which is in the target's namespace.
 	Receiver types.UID `json:"receiver"`
-	// Peer is a cluster's ID.
+	// Peer is a cluster's ID. It is empty for a weighted route, whose target is the receiver's own port.
 	Peer string `json:"peer"`
 	Target
 }
+
+// IsWeighted reports whether the route's connections are divided by its receiver's Split.
+func (r Route) IsWeighted() bool { return r.Peer == "" && r.Receiver != "" }
 
 // Listener is the port of the gateway's pods that carries a route.
 type Listener struct {
@@ -122,6 +127,14 @@ func (t *Table) Peer(id string) *Peer {
 		return &t.Peers[i]
 	}
 	return nil
+}
+
+// RouteAt returns the route that a local port carries, or zero.
+func (t *Table) RouteAt(local int32) Route {
+	if i, found := slices.BinarySearchFunc(t.Listeners, local, func(l Listener, port int32) int { return cmp.Compare(l.Local, port) }); found {
+		return t.Listeners[i].Route
+	}
+	return Route{}
 }
 
 // NextPeer returns a peer as its card describes it to the cluster with our ID. If card is nil, the peer stays as it
@@ -200,13 +213,17 @@ func RoomIn(stored *corev1.ConfigMap) Room {
 // take reserves room for an entry with these names, as if they did not compress at all.
 func (r *Room) take(names ...string) bool {
 	const overhead = 64
-	cost := Room(overhead)
+	cost := overhead
 	for _, name := range names {
-		cost += Room(len(name))
+		cost += len(name)
 	}
-	if cost > *r {
+	return r.takeBytes(cost)
+}
+
+func (r *Room) takeBytes(cost int) bool {
+	if Room(cost) > *r {
 		return false
 	}
-	*r -= cost
+	*r -= Room(cost)
 	return true
 }

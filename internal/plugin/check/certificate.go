@@ -74,9 +74,11 @@ func (c checker) readCertificate(ctx context.Context, namespace, name string) (c
 	return certificate, json.Unmarshal(body, &certificate)
 }
 
+func (c checker) servingSecret() string { return cmp.Or(c.Flag("certificate-secret"), defaultSecret) }
+
 // trust verifies the serving certificate as the API server will, whoever issued it.
 func (c checker) trust(ctx context.Context, config *admissionregistrationv1.MutatingWebhookConfiguration) []Finding {
-	key := client.ObjectKey{Namespace: c.Namespace, Name: cmp.Or(c.Flag("certificate-secret"), defaultSecret)}
+	key := client.ObjectKey{Namespace: c.Namespace, Name: c.servingSecret()}
 	cures := c.curesFor(config, key)
 	var secret corev1.Secret
 	switch err := c.Client.Get(ctx, key, &secret); {
@@ -108,7 +110,7 @@ func (c checker) curesFor(config *admissionregistrationv1.MutatingWebhookConfigu
 			secret: fmt.Sprintf("see that cert-manager runs; it issues a new certificate whenever Secret %s is absent", secret),
 			bundle: "see that cert-manager's cainjector runs, and that no deployment tool overwrites caBundle",
 		}
-	case c.HasFlag("self-managed-certificate"):
+	case c.BoolFlag("self-managed-certificate", false):
 		log := fmt.Sprintf("kubectl -n %s logs deployment/pilotfish", c.Namespace)
 		return cures{
 			secret: "Pilotfish issues it itself; see why it does not: " + log,
@@ -124,17 +126,21 @@ func (c checker) curesFor(config *admissionregistrationv1.MutatingWebhookConfigu
 
 func checkValidity(leaf *x509.Certificate, now time.Time, cures cures) Finding {
 	end := leaf.NotAfter.UTC().Format(time.RFC3339)
-	switch left := leaf.NotAfter.Sub(now); {
-	case left <= 0:
+	switch {
+	case !now.Before(leaf.NotAfter):
 		return Certificate.fail("the serving certificate expired at "+end, cures.secret)
 	case now.Add(clockSkew).Before(leaf.NotBefore):
 		return Certificate.fail("the serving certificate is not valid before "+leaf.NotBefore.UTC().Format(time.RFC3339),
 			"correct the clock of this machine or of the issuer")
-	case left < leaf.NotAfter.Sub(leaf.NotBefore)/overdueFraction:
+	case isOverdue(leaf, now):
 		return Certificate.warn("the serving certificate expires at "+end+", and has not been renewed", cures.secret)
 	default:
 		return Certificate.pass("the serving certificate is valid until " + end)
 	}
+}
+
+func isOverdue(leaf *x509.Certificate, now time.Time) bool {
+	return leaf.NotAfter.Sub(now) < leaf.NotAfter.Sub(leaf.NotBefore)/overdueFraction
 }
 
 func checkBundles(entries []admissionregistrationv1.MutatingWebhook, pair tls.Certificate, now time.Time, cures cures) Finding {

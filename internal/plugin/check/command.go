@@ -91,15 +91,17 @@ type checker struct {
 
 // run runs the checks concurrently, because the webhook and each link may take a timeout to fail.
 func (c checker) run(ctx context.Context) Report {
+	var v verdict
+	statusAndSharing := func(ctx context.Context) []Finding {
+		v.faults, v.read, v.namespace, v.err = status.Faults(ctx, c.env, c.Survey)
+		return c.sharing.run(ctx, v)
+	}
 	checks := []func(context.Context) []Finding{
-		c.definitions, c.controller, c.deployment, c.admission, c.links, c.sharing.run,
+		c.definitions, c.controller, c.deployment, c.admission, c.links, statusAndSharing,
 		c.namespaceLabels, c.finalizers,
 	}
 	findings := make([][]Finding, len(checks))
 	var running sync.WaitGroup
-	var v verdict
-	fork := c.Fork()
-	running.Go(func() { v.faults, v.namespace, v.err = status.Faults(ctx, c.env, fork) })
 	for i, check := range checks {
 		running.Go(func() { findings[i] = check(ctx) })
 	}

@@ -7,6 +7,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
+	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/plugin/cli"
 )
 
@@ -31,6 +32,7 @@ const (
 	Exposure        Name = "exposure"
 	Encryption      Name = "encryption"
 	Gateway         Name = "gateway"
+	Weights         Name = "weights"
 	NamespaceLabels Name = "namespace-labels"
 	Finalizers      Name = "finalizers"
 	Peers           Name = "peers"
@@ -102,8 +104,10 @@ func (n Name) orPass(findings []Finding, message string) []Finding {
 	return findings
 }
 
+const maxListed = 6
+
 // abridge lists the first few items, to keep a finding on one line.
-func abridge(items []string) string { return cli.Abridge(items, 6) }
+func abridge(items []string) string { return problem.Abridge(items, maxListed) }
 
 func (r Report) count(result Result) int {
 	return len(slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return f.Result != result }))
@@ -116,9 +120,28 @@ var resultMarks = map[Result]cli.Cell{
 	Skipped: {Text: "skip", Tone: cli.Faint},
 }
 
+// folded returns the findings as the text shows them. If many differ only in their subjects, as those of a fleet's
+// links do, the first stands for them all.
+func (r Report) folded() (shown []Finding) {
+	subjects := map[Finding][]string{}
+	for _, f := range r.Findings {
+		subjects[f.about("")] = append(subjects[f.about("")], f.Subject)
+	}
+	for _, f := range r.Findings {
+		switch alike, pending := subjects[f.about("")]; {
+		case len(alike) > maxListed:
+			shown = append(shown, f.about(abridge(alike)))
+			delete(subjects, f.about(""))
+		case pending:
+			shown = append(shown, f)
+		}
+	}
+	return shown
+}
+
 func (r Report) text(p cli.Palette) string {
 	var out strings.Builder
-	for _, f := range r.Findings {
+	for _, f := range r.folded() {
 		mark := resultMarks[f.Result]
 		title := strings.TrimSpace(string(f.Check) + " " + f.Subject)
 		fmt.Fprintf(&out, "%s  %s: %s\n", p.Paint(mark.Tone, mark.Text), p.Paint(cli.Strong, title), cli.Printable(f.Message))

@@ -43,7 +43,7 @@ func (s sharing) formerIDs() (findings []Finding) {
 func (s sharing) earlierObjects(cluster *survey.Cluster, given, usable []string) (findings []Finding) {
 	marked, namesakes := marksIn(cluster, s.Home.Name)
 	for _, id := range slices.Sorted(maps.Keys(marked)) {
-		isKnown := slices.ContainsFunc(s.Clusters(), func(c *survey.Cluster) bool { return c.ID == id })
+		isKnown := id == s.Home.ID || s.LinkTo(id) != nil
 		switch {
 		case slices.Contains(usable, id):
 			findings = append(findings, FormerIDs.warn(
@@ -75,7 +75,7 @@ func marksIn(cluster *survey.Cluster, name string) (marked map[string][]string, 
 				namesakes[maker.ID] = namesakes[maker.ID] || maker.Name == name
 			}
 		}
-		if claim := topology.ClaimOn(cluster.Contents, svc); claim.Name == name {
+		if claim := topology.ClaimOn(cluster.Contents, svc); claim.Says().Name == name {
 			namesakes[claim.Holder] = true
 		}
 	}

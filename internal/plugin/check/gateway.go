@@ -87,7 +87,8 @@ func (c checker) gatewayPods(ctx context.Context) (findings []Finding, installed
 	if err := c.Client.Get(ctx, c.gatewayKey(), &deployment); err != nil {
 		return []Finding{c.unread("Deployment", err)}, !apierrors.IsNotFound(err)
 	}
-	key := client.ObjectKey{Namespace: c.Namespace, Name: certificateSecretOf(&deployment)}
+	name := survey.ArgsOf(&deployment, "gateway").Flag("certificate-secret")
+	key := client.ObjectKey{Namespace: c.Namespace, Name: cmp.Or(name, defaultGatewaySecret)}
 	var secret corev1.Secret
 	var certificate Finding
 	if err := c.Client.Get(ctx, key, &secret); client.IgnoreNotFound(err) != nil {
@@ -101,32 +102,25 @@ func (c checker) gatewayPods(ctx context.Context) (findings []Finding, installed
 // defaultGatewaySecret is the default of the gateway's --certificate-secret.
 const defaultGatewaySecret = "pilotfish-gateway-tls"
 
-func certificateSecretOf(deployment *appsv1.Deployment) string {
-	name := defaultGatewaySecret
-	for _, container := range deployment.Spec.Template.Spec.Containers {
-		for _, arg := range container.Args {
-			if value, found := strings.CutPrefix(arg, "--certificate-secret="); found && container.Name == "gateway" {
-				name = cmp.Or(value, name)
-			}
-		}
-	}
-	return name
+const addReplicas = "set the chart value gateway.replicas to 2 or more"
+
+func seeGatewayPods(namespace string) string {
+	return fmt.Sprintf("see why: kubectl -n %s describe pods -l %s", namespace, labels.Set(tunnel.PodLabels()))
 }
 
 func checkReplicas(deployment *appsv1.Deployment) Finding {
 	ready, wanted := deployment.Status.ReadyReplicas, ptr.Deref(deployment.Spec.Replicas, 1)
 	message := fmt.Sprintf("%d of its %d replicas are ready", ready, wanted)
-	see := fmt.Sprintf("see why: kubectl -n %s describe pods -l %s", deployment.Namespace, labels.Set(tunnel.PodLabels()))
-	const more = "set the chart value gateway.replicas to 2 or more"
+	see := seeGatewayPods(deployment.Namespace)
 	switch {
 	case wanted == 0:
-		return Gateway.fail("it is scaled to zero, so no tunnel carries traffic", more)
+		return Gateway.fail("it is scaled to zero, so no tunnel carries traffic", addReplicas)
 	case ready == 0:
 		return Gateway.fail(message+", so no tunnel carries traffic", see)
 	case ready < wanted:
 		return Gateway.warn(message, see)
 	case wanted == 1:
-		return Gateway.warn("it has one replica, so every tunnel stops if that pod does", more)
+		return Gateway.warn("it has one replica, so every tunnel stops if that pod does", addReplicas)
 	default:
 		return Gateway.pass(message)
 	}
@@ -140,7 +134,7 @@ func checkIdentity(secret client.ObjectKey, data map[string][]byte, now time.Tim
 	}
 	leaf := id.Certificate.Leaf
 	end := leaf.NotAfter.UTC().Format(time.RFC3339)
-	if leaf.NotAfter.Sub(now) < leaf.NotAfter.Sub(leaf.NotBefore)/overdueFraction {
+	if isOverdue(leaf, now) {
 		return Gateway.warn(fmt.Sprintf("the certificate in Secret %s expires at %s, and has not been renewed", secret, end), cure)
 	}
 	return Gateway.pass(fmt.Sprintf("it is for %s, and valid until %s", id.Name, end))
@@ -181,13 +175,26 @@ func checkLoadBalancer(svc *corev1.Service) Finding {
 
 // checkIdentities finds the gateways that a third could not tell apart. A card that was not read is empty, and matches none.
 func checkIdentities(cards []clusterCard) (findings []Finding) {
-	for i, a := range cards {
-		for _, b := range cards[i+1:] {
-			if a.CertificateName == b.CertificateName && sets.New(tunnel.Fingerprints(a.Bundle)...).HasAny(tunnel.Fingerprints(b.Bundle)...) {
-				findings = append(findings, Gateway.fail(
-					fmt.Sprintf("%s and %s share a CA and the certificate name %s, so each can pass for the other", a.cluster, b.cluster, a.CertificateName),
-					"give each gateway a certificate with a DNS name of its own, or a CA of its own").about("identity"))
+	type identity struct{ name, ca string }
+	var identities []identity
+	bearers := map[identity][]string{}
+	for _, card := range cards {
+		for _, ca := range sets.List(sets.New(tunnel.Fingerprints(card.Bundle)...)) {
+			id := identity{card.CertificateName, ca}
+			if bearers[id] = append(bearers[id], card.cluster); len(bearers[id]) == 2 {
+				identities = append(identities, id)
 			}
+		}
+	}
+	for _, id := range identities {
+		who, whom := abridge(bearers[id]), "another"
+		if len(bearers[id]) == 2 {
+			who, whom = strings.Join(bearers[id], " and "), "the other"
+		}
+		finding := Gateway.fail(fmt.Sprintf("%s share a CA and the certificate name %s, so each can pass for %s", who, id.name, whom),
+			"give each gateway a certificate with a DNS name of its own, or a CA of its own").about("identity")
+		if !slices.Contains(findings, finding) { // The same clusters may share several CAs.
+			findings = append(findings, finding)
 		}
 	}
 	return findings

@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 
 	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
 	appsv1 "k8s.io/api/apps/v1"
@@ -16,12 +15,10 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	eventsv1 "k8s.io/api/events/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	mcsv1beta1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
 	"pilotfish.dev/pilotfish/api/v1alpha1"
-	"pilotfish.dev/pilotfish/internal/plugin/neighbours"
 	"pilotfish.dev/pilotfish/internal/plugin/survey"
 	"pilotfish.dev/pilotfish/internal/remote"
 )
@@ -102,16 +99,14 @@ func (c checker) deployment(ctx context.Context) []Finding {
 }
 
 func (c checker) homePermissions(ctx context.Context, account client.ObjectKey) []Finding {
-	isOn := func(flag string) bool { // These flags are true by default.
-		on, err := strconv.ParseBool(c.Flag(flag))
-		return on || err != nil
-	}
+
 	f := features{
 		namespace: c.Namespace, openShift: isOpenShift(ctx, c.Client),
-		multiClusterServices: isOn("multi-cluster-services"), elects: isOn("leader-elect"), securesMetrics: isOn("metrics-secure"),
+		multiClusterServices: c.BoolFlag("multi-cluster-services", true), elects: c.BoolFlag("leader-elect", true),
+		securesMetrics: c.BoolFlag("metrics-secure", true),
 	}
-	if c.HasFlag("self-managed-certificate") {
-		f.ownCertificate = c.Flag("certificate-secret")
+	if c.BoolFlag("self-managed-certificate", false) {
+		f.ownCertificate = c.servingSecret()
 	}
 	needed, saving := homeNeeds(f), map[permission]*survey.Cluster{}
 	for _, cluster := range c.Links {
@@ -161,24 +156,4 @@ func (c checker) homeFindings(
 	default:
 		return append(findings, Permissions.fail(mayNot(others...), restore))
 	}
-}
-
-// proxy has a finding only if the controller's environment names a proxy that may get its requests to home.
-func (c checker) proxy(ctx context.Context, pod corev1.PodSpec) (findings []Finding) {
-	i := slices.IndexFunc(pod.Containers, func(container corev1.Container) bool { return container.Name == survey.InstallName })
-	if i < 0 {
-		return nil
-	}
-	var apiServer corev1.Service
-	// If this read fails, the cluster IP is empty, which ProxyOf takes for not known.
-	_ = c.Client.Get(ctx, client.ObjectKey{Namespace: metav1.NamespaceDefault, Name: "kubernetes"}, &apiServer)
-	warnings, known := neighbours.ProxyOf(pod.Containers[i], apiServer.Spec.ClusterIP)
-	if !known {
-		return []Finding{Neighbours.skip("the controller has HTTPS_PROXY, and whether NO_PROXY covers its own API server could not be read",
-			"see that NO_PROXY has the cluster IP of Service default/kubernetes")}
-	}
-	for _, warning := range warnings {
-		findings = append(findings, Neighbours.warn(warning.Cause, warning.Cure).about(string(warning.Reason)))
-	}
-	return findings
 }

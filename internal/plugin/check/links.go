@@ -6,7 +6,6 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -46,13 +45,10 @@ func (c checker) links(ctx context.Context) []Finding {
 		return []Finding{Link.warn("there are no links, so no Service leaves this cluster", "run kubectl pilotfish link")}
 	}
 	facts := map[*survey.Cluster]*linkFacts{}
-	var reading sync.WaitGroup
 	for _, cluster := range c.Links {
-		found := &linkFacts{}
-		facts[cluster] = found
-		reading.Go(func() { found.secret = c.secretOf(ctx, cluster) })
+		facts[cluster] = &linkFacts{}
 	}
-	reading.Wait()
+	remote.EachCluster(c.Links, func(_ int, cluster *survey.Cluster) { facts[cluster].secret = c.secretOf(ctx, cluster) })
 	var atHome corev1.NamespaceList
 	_ = c.Client.List(ctx, &atHome) // Without them, a link's namespaceSelector counts as matching every namespace.
 	c.Visit(ctx, c.Links, func(ctx context.Context, cluster *survey.Cluster, linked client.Client) (err error) {
@@ -103,7 +99,7 @@ func (c checker) linkConditions(cluster *survey.Cluster, relink string) []Findin
 	switch {
 	case ready == nil && salvage.FlawOf(cluster.Link).Status != "":
 		return []Finding{Link.skip("its status cannot be read", "see the check "+string(Readable))}
-	case ready == nil || ready.ObservedGeneration != cluster.Link.Generation && cluster.Link.DeletionTimestamp == nil:
+	case cluster.IsUnreported():
 		return []Finding{Link.fail("Pilotfish has not reported on the link as it is now specified",
 			fmt.Sprintf("if this lasts, see that a pod runs and leads: kubectl -n %s get pods,leases", c.Namespace))}
 	case cluster.Link.DeletionTimestamp != nil:

@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/settings"
@@ -25,9 +26,10 @@ func (c checker) namespaceLabels(ctx context.Context) []Finding {
 		return []Finding{NamespaceLabels.unable("list namespaces", err)}
 	}
 	var findings []Finding
-	optedIn := 0
+	optedIn, exists := 0, sets.New[string]()
 	for i := range namespaces.Items {
 		namespace := &namespaces.Items[i]
+		exists.Insert(namespace.Name)
 		if settings.NamespaceMode(namespace, c.Namespace).OptsIn() {
 			optedIn++
 		}
@@ -37,9 +39,7 @@ func (c checker) namespaceLabels(ctx context.Context) []Finding {
 		}
 	}
 	for _, cluster := range c.Links {
-		absent := slices.DeleteFunc(slices.Clone(cluster.Spec.Namespaces), func(name string) bool {
-			return slices.ContainsFunc(namespaces.Items, func(namespace corev1.Namespace) bool { return namespace.Name == name })
-		})
+		absent := slices.DeleteFunc(slices.Clone(cluster.Spec.Namespaces), exists.Has)
 		if len(absent) > 0 {
 			findings = append(findings, NamespaceLabels.warn("the link names namespaces that this cluster does not have: "+abridge(absent),
 				"create them, or correct the names: kubectl edit remotecluster "+cluster.Name).about(cluster.Name))

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"pilotfish.dev/pilotfish/internal/plugin/status"
+	"pilotfish.dev/pilotfish/internal/plugin/survey"
 )
 
 // maxServices bounds the findings for Services, since one lost link can be a fault of thousands.
@@ -14,6 +15,8 @@ const maxServices = 20
 // verdict is what status finds. Check asks status itself, so that it can never pass where that exits with 3.
 type verdict struct {
 	faults []status.Fault
+	// read is the survey that the faults were found in.
+	read *survey.Survey
 	// namespace is set if the user may read only that one.
 	namespace string
 	err       error

@@ -11,20 +11,33 @@ import (
 	"pilotfish.dev/pilotfish/internal/plugin/survey"
 )
 
-// sharing has the checks that need the Services and slices of every cluster. Its survey is a fork, because a failure
-// to read those must not count as a failure of the other checks' visits.
+// sharing has the checks that need the Services and slices of every cluster. Its survey is not that of the other
+// checks, because a failure to read those must not count as a failure of their visits.
 type sharing struct {
 	*survey.Survey
 	env    *cli.Env
 	reader *neighbours.Reader
 }
 
-func (s sharing) run(ctx context.Context) []Finding {
+// read returns a survey of all namespaces in every cluster. It takes the one that status has read, if that is whole.
+func (s sharing) read(ctx context.Context, v verdict) (*survey.Survey, error) {
+	if v.err == nil && v.namespace == "" {
+		v.read.Reread(ctx, s.Survey)
+		return v.read, nil
+	}
 	if err := s.ReadHome(ctx, survey.Scope{}); err != nil {
+		return nil, err
+	}
+	s.ReadLinks(ctx, survey.Scope{})
+	return s.Survey, nil
+}
+
+func (s sharing) run(ctx context.Context, v verdict) []Finding {
+	var err error
+	if s.Survey, err = s.read(ctx, v); err != nil {
 		const what = "list Services and EndpointSlices in all namespaces"
 		return []Finding{Peers.unable(what, err), Neighbours.unable(what, err)}
 	}
-	s.ReadLinks(ctx, survey.Scope{})
 
 	var all, shared []survey.Trace
 	var findings []Finding
@@ -40,7 +53,8 @@ func (s sharing) run(ctx context.Context) []Finding {
 			findings = append(findings, Peers.skip(splitCure(failure.Message)).about(key.String()))
 		}
 	}
-	return slices.Concat(findings, s.peers(shared), s.clusterNames(shared), s.formerIDs(), s.drains(), s.linkedNamespaces(), s.neighbours(ctx, all))
+	return slices.Concat(findings, s.peers(shared), s.clusterNames(shared), s.formerIDs(), s.drains(), s.linkedNamespaces(),
+		s.weights(ctx, shared), s.neighbours(ctx, all))
 }
 
 // drains points out each drained cluster. That is no fault, but it is easy to forget.

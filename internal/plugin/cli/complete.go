@@ -36,6 +36,17 @@ func FirstArg(complete cobra.CompletionFunc) cobra.CompletionFunc {
 	}
 }
 
+// CompleteWith completes from the names that list returns. It limits list, and each request that it makes to home, to
+// completionTimeout.
+func (e *Env) CompleteWith(list func(context.Context) []string) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
+		ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
+		defer cancel()
+		*e.Kube.Timeout = completionTimeout.String() // Discovery takes no context.
+		return offer(list(ctx), prefix)
+	}
+}
+
 // CompleteContexts completes the name of a context in the kubeconfig.
 func (e *Env) CompleteContexts(_ *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
 	config, err := e.Kube.ToRawKubeConfigLoader().RawConfig()
@@ -71,7 +82,7 @@ func (e *Env) names(ctx context.Context, kind schema.GroupVersionKind, namespace
 		return nil
 	}
 	config.Timeout = completionTimeout
-	c, err := remote.HomeClient(e.prepare(config))
+	c, err := remote.HomeClient(config)
 	if err != nil {
 		return nil
 	}

@@ -8,8 +8,6 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -65,7 +63,7 @@ func (e *Env) Config() (*rest.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("loading the kubeconfig: %w", err)
 	}
-	return config, nil
+	return e.prepare(config), nil
 }
 
 // Client returns a client of the home cluster.
@@ -74,30 +72,7 @@ func (e *Env) Client() (client.Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return remote.HomeClient(e.prepare(config))
-}
-
-// RemoteClient returns a client for another context in the user's kubeconfig. It sends no request yet.
-func (e *Env) RemoteClient(config *rest.Config) (client.Client, error) {
-	return remote.AdminClient(e.prepare(config))
-}
-
-// ContextClient is RemoteClient for the context of a name.
-func (e *Env) ContextClient(name string) (client.Client, error) {
-	loader := e.Kube.ToRawKubeConfigLoader()
-	file, err := loader.RawConfig()
-	if err != nil {
-		return nil, fmt.Errorf("loading the kubeconfig: %w", err)
-	}
-	if file.Contexts[name] == nil {
-		return nil, fmt.Errorf("the kubeconfig has no context %q; choose one of %q", name, slices.Sorted(maps.Keys(file.Contexts)))
-	}
-	overrides := &clientcmd.ConfigOverrides{Timeout: *e.Kube.Timeout}
-	config, err := clientcmd.NewNonInteractiveClientConfig(file, name, overrides, loader.ConfigAccess()).ClientConfig()
-	if err != nil {
-		return nil, fmt.Errorf("loading context %q: %w", name, err)
-	}
-	return e.RemoteClient(config)
+	return remote.HomeClient(config)
 }
 
 func (e *Env) prepare(config *rest.Config) *rest.Config {

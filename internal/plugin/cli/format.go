@@ -54,14 +54,6 @@ func Show[T any](out io.Writer, format Format, result T, text func(Palette) stri
 	return err
 }
 
-// Abridge joins the first few items with commas, and counts the rest.
-func Abridge(items []string, shown int) string {
-	if more := len(items) - shown; more > 0 {
-		return fmt.Sprintf("%s and %d more", strings.Join(items[:shown], ", "), more)
-	}
-	return strings.Join(items, ", ")
-}
-
 // Print writes one document, as YAML if that is the format and otherwise as JSON.
 func Print[T any](out io.Writer, format Format, document T) error {
 	var encoded strings.Builder

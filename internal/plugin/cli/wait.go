@@ -25,13 +25,20 @@ func (e *Env) Progressf(format string, args ...any) {
 type Poll func(context.Context) (lacking string, err error)
 
 // Wait polls until nothing is lacking or the timeout passes. It prints "Waiting for <what>" and what is lacking,
-// whenever that changes.
+// whenever that changes. With a timeout of zero it polls once.
 func (e *Env) Wait(ctx context.Context, what string, timeout time.Duration, poll Poll) error {
 	return e.WaitEvery(ctx, pollInterval, what, timeout, poll)
 }
 
 // WaitEvery is Wait for a poll that is too costly to repeat five times a second.
 func (e *Env) WaitEvery(ctx context.Context, interval time.Duration, what string, timeout time.Duration, poll Poll) error {
+	if timeout == 0 {
+		lacking, err := poll(ctx)
+		if err != nil || lacking == "" {
+			return err
+		}
+		return fmt.Errorf("%w for %s: %s", ErrGaveUp, what, lacking)
+	}
 	limited, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	ticker := time.NewTicker(interval)

@@ -9,8 +9,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,8 +21,6 @@ const (
 	defaultTimeout = 2 * time.Minute
 	// defaultSettle is twice kube-proxy's default minSyncPeriod.
 	defaultSettle = 2 * time.Second
-	// completionTimeout is as long as a person will wait after pressing Tab.
-	completionTimeout = 2 * time.Second
 )
 
 type command struct {
@@ -72,7 +68,7 @@ func (c *command) bind(run func(context.Context, *survey.Survey, target) error, 
 		}
 		return nil
 	}
-	cmd.ValidArgsFunction = cli.FirstArg(c.complete)
+	cmd.ValidArgsFunction = cli.FirstArg(c.env.CompleteWith(c.names))
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if err := c.checkFlags(); err != nil {
 			return cli.WithCode(cli.ExitUsage, err)
@@ -112,13 +108,11 @@ func (c *command) checkFlags() error {
 // scope covers all namespaces. Only a dry run calls the planner, which needs the nodes.
 func (c *command) scope() survey.Scope { return survey.Scope{Nodes: c.dryRun} }
 
-func (c *command) complete(cmd *cobra.Command, _ []string, prefix string) ([]string, cobra.ShellCompDirective) {
-	ctx, cancel := context.WithTimeout(cmd.Context(), completionTimeout)
-	defer cancel()
-	*c.env.Kube.Timeout = completionTimeout.String() // Discovery takes no context.
+// names returns the arguments to complete. It returns none if anything fails, because a completion cannot show an error.
+func (c *command) names(ctx context.Context) []string {
 	s, err := survey.Open(ctx, c.env, c.survey)
 	if err != nil {
-		return nil, cobra.ShellCompDirectiveNoFileComp
+		return nil
 	}
-	return slices.DeleteFunc(choices(s), func(name string) bool { return !strings.HasPrefix(name, prefix) }), cobra.ShellCompDirectiveNoFileComp
+	return choices(s)
 }

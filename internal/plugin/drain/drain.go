@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"pilotfish.dev/pilotfish/api"
+	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/plugin/survey"
 )
 
@@ -31,7 +32,7 @@ func (c *command) drain(ctx context.Context, s *survey.Survey, t target) error {
 		return err
 	}
 
-	outcome, success := t.name+" is drained", ": it gets no new connections from "+strings.Join(st.otherNames(), ", ")
+	outcome, success := t.name+" is drained", ": it gets no new connections from "+problem.Abridge(st.otherNames(), maxClusters)
 	if c.dryRun {
 		outcome, success = t.name+" would be drained", ", and every Service has somewhere else to go"
 	}
@@ -51,11 +52,11 @@ func (c *command) drain(ctx context.Context, s *survey.Survey, t target) error {
 	if len(senders) > 0 {
 		return fmt.Errorf("the Pilotfish in %s still sends to %s, because a link's spec.drain counts only in the slices that this one writes. "+
 			"spec.drain stays set until you run undrain here. To drain the whole cluster, %s",
-			strings.Join(st.peers(senders, liveWriters), " and in "), t.name, wholeDrainCommand(st.target))
+			strings.Join(perPeer(st.peers(senders, liveWriters)), " and in "), t.name, wholeDrainCommand(st.target))
 	}
 	if idle := idlePeers(st); len(idle) > 0 {
 		c.env.Progressf("Only this Pilotfish treats %s as drained, so %s may yet send there. To prevent that, %s",
-			t.name, strings.Join(idle, ", "), wholeDrainCommand(st.target))
+			t.name, problem.Abridge(idle, maxClusters), wholeDrainCommand(st.target))
 	}
 	return err
 }
@@ -75,7 +76,7 @@ func (st state) isBeyondDrain(r receiver) bool {
 }
 
 func slowPeers(st state) (causes []string) {
-	for _, peer := range st.peers(undrained(st), liveWriters) {
+	for _, peer := range perPeer(st.peers(undrained(st), liveWriters)) {
 		causes = append(causes, fmt.Sprintf("The Pilotfish in %s still sends there. Check that it runs, "+
 			"is of a version that knows draining, and has a Ready link to %s", peer, st.target.Name))
 	}

@@ -6,6 +6,9 @@ import (
 	"io"
 	"strings"
 
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/plugin/cli"
 )
 
@@ -62,12 +65,35 @@ func (r *report) finish(out io.Writer, outcome, success string) error {
 	return err
 }
 
-func namesOf(receivers []receiver) []string {
-	names := make([]string, len(receivers))
-	for i, r := range receivers {
-		names[i] = r.String()
+// maxClusters is how many clusters one line names.
+const maxClusters = 5
+
+// namesOf returns a line for each receiver. A Service that more than a few clusters have gets one line for them all.
+func namesOf(receivers []receiver) (lines []string) {
+	clusters := map[client.ObjectKey][]string{}
+	for _, r := range receivers {
+		key := client.ObjectKeyFromObject(r.service)
+		clusters[key] = append(clusters[key], r.cluster.Name)
 	}
-	return names
+	for _, r := range receivers {
+		key := client.ObjectKeyFromObject(r.service)
+		switch names, pending := clusters[key]; {
+		case len(names) > maxClusters:
+			lines = append(lines, key.String()+" in "+problem.Abridge(names, maxClusters))
+			delete(clusters, key)
+		case pending:
+			lines = append(lines, r.String())
+		}
+	}
+	return lines
 }
 
-func abridge(receivers []receiver) string { return cli.Abridge(namesOf(receivers), shown) }
+// perPeer returns the names of some peers, for a message that has a part for each. If there are many, they share one.
+func perPeer(peers []string) []string {
+	if len(peers) > maxClusters {
+		return []string{"each of " + problem.Abridge(peers, maxClusters)}
+	}
+	return peers
+}
+
+func abridge(receivers []receiver) string { return problem.Abridge(namesOf(receivers), shown) }

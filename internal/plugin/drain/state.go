@@ -3,14 +3,14 @@ package drain
 import (
 	"context"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"pilotfish.dev/pilotfish/internal/kube/owner"
+	"pilotfish.dev/pilotfish/internal/kube/settings"
 	"pilotfish.dev/pilotfish/internal/plan/topology"
+	"pilotfish.dev/pilotfish/internal/plan/tunnel"
 	"pilotfish.dev/pilotfish/internal/plugin/survey"
 )
 
@@ -33,8 +33,8 @@ func (r receiver) String() string {
 }
 
 // read takes a new survey, since the links and their status may change during a wait.
-func (c *command) read(ctx context.Context, t target) (state, error) {
-	s, err := survey.Open(ctx, c.env, c.survey)
+func (c *command) read(ctx context.Context, earlier *survey.Survey, t target) (state, error) {
+	s, err := earlier.Reopen(ctx)
 	if err != nil {
 		return state{}, err
 	}
@@ -56,7 +56,11 @@ func (c *command) readLinks(ctx context.Context, s *survey.Survey, t target) (st
 			continue
 		}
 		for _, svc := range cluster.Services() {
-			if use := topology.UseOf(cluster.Contents, svc, st.target.Source()); len(use.Live)+len(use.Drained) > 0 {
+			use := topology.UseOf(cluster.Contents, svc, st.target.Source())
+			if cluster.IsHome && !c.dryRun {
+				st.addGatewayUse(&use, svc)
+			}
+			if len(use.Live)+len(use.Drained) > 0 {
 				st.receivers = append(st.receivers, receiver{use, cluster, svc})
 			}
 		}
@@ -64,9 +68,26 @@ func (c *command) readLinks(ctx context.Context, s *survey.Survey, t target) (st
 	return st, ctx.Err() // A read that was cut short must not pass for an unreadable cluster.
 }
 
+// addGatewayUse adds what the gateway's table says of a weighted Service at home, since its connections follow that and
+// not its slices. The tables of other clusters cannot be read.
+func (st state) addGatewayUse(use *topology.Use, svc *corev1.Service) {
+	if st.Gateway == nil || !settings.IsWeighted(svc) || st.Gateway.Split(svc.UID) == nil {
+		return
+	}
+	for _, leg := range st.Gateway.Split(svc.UID).Legs {
+		switch {
+		case leg.Cluster != st.target.Name:
+		case leg.Standing == tunnel.Live && len(use.Live) == 0:
+			use.Live = []string{st.Home.ID}
+		case leg.Standing == tunnel.Drained && len(use.Drained) == 0:
+			use.Drained = []string{st.Home.ID}
+		}
+	}
+}
+
 // others returns every cluster but the target.
 func (st state) others() []*survey.Cluster {
-	return slices.DeleteFunc(append([]*survey.Cluster{st.Home}, st.Links...), func(c *survey.Cluster) bool { return c == st.target })
+	return slices.DeleteFunc(st.Clusters(), func(c *survey.Cluster) bool { return c == st.target })
 }
 
 func (st state) otherNames() (names []string) {
@@ -84,13 +105,13 @@ func (st state) where(passes func(receiver) bool) []receiver {
 // replan replaces the use of each receiver with the one that the planner calls for, as Failover may bring in a standby
 // that no slice lists yet. Who writes the slices stays as it was read.
 func (st state) replan() {
-	isImported := func(slice *discoveryv1.EndpointSlice) bool { return owner.RoleOf(slice) == owner.Imported }
+
 	for i := range st.receivers {
 		r := &st.receivers[i]
 		view, to := st.plannerOf(*r)
-		plan := topology.Decide(view, view.ShareOf(to, r.service), to, r.service, topology.Memory{}, st.Now)
+		plan := topology.Decide(view, survey.ForSources(view).ShareOf(to, r.service), to, r.service, topology.Memory{}, st.Now)
 		if plan.SourceIn(&st.target.Cluster) != nil { // It is nil for a peer's mirror or import, which we cannot plan.
-			r.cluster.SupposeSlices(r.service, isImported, plan.Slices, survey.SliceMarks(st.Home.ID, owner.Imported))
+			r.cluster.SupposeSlices(r.service, survey.InRole(owner.Imported), plan.Slices, survey.SliceMarks(st.Home.ID, owner.Imported))
 			planned := topology.UseOf(r.cluster.Contents, r.service, st.target.Source())
 			r.LastResort, r.Named = planned.LastResort, planned.Named
 		}
@@ -108,8 +129,7 @@ func (st state) plannerOf(r receiver) (topology.View, *topology.Cluster) {
 		view = st.ViewFrom(r.cluster)
 	}
 	if view.Gateway == nil {
-		supposed := []netip.Addr{netip.MustParseAddr("240.0.0.1"), netip.MustParseAddr("100::1")} // These ranges are reserved.
-		view = survey.SupposePorts(survey.SupposeGateway(view, supposed, st.Now), r.service, st.Now)
+		view = survey.SupposePorts(survey.SupposeGateway(view, survey.ReservedAddresses(), st.Now), r.service, st.Now)
 	}
 	return view, view.Home()
 }
@@ -133,11 +153,11 @@ func (st state) peers(receivers []receiver, pick func(receiver) []string) (names
 }
 
 func (st state) nameOf(writer string, r receiver) string {
-	if i := slices.IndexFunc(st.Links, func(link *survey.Cluster) bool { return link.ID == writer }); i >= 0 {
-		return st.Links[i].Name
+	if link := st.LinkTo(writer); link != nil {
+		return link.Name
 	}
-	if claim := topology.ClaimOn(r.cluster.Contents, r.service); claim.Holder == writer && claim.Name != "" {
-		return claim.Name
+	if claim := topology.ClaimOn(r.cluster.Contents, r.service); claim.Holder == writer && claim.Says().Name != "" {
+		return claim.Says().Name
 	}
 	return "the cluster with ID " + writer
 }

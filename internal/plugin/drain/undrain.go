@@ -113,7 +113,7 @@ func hiddenDrains(st state) (causes []string) {
 		causes = append(causes, fmt.Sprintf("An annotation in %s may still drain it. That cannot be checked, because %v",
 			st.target.Name, st.target.Unread))
 	}
-	for _, peer := range st.peers(drained(st), drainedWriters) {
+	for _, peer := range perPeer(st.peers(drained(st), drainedWriters)) {
 		causes = append(causes, fmt.Sprintf("The Pilotfish in %s still drains it. Check that it runs, "+
 			"and run this with its --context: kubectl pilotfish undrain %s", peer, st.target.Name))
 	}

@@ -9,12 +9,13 @@ import (
 	"time"
 
 	coordinationv1 "k8s.io/api/coordination/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pilotfish.dev/pilotfish/api"
+	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/plugin/cli"
 	"pilotfish.dev/pilotfish/internal/plugin/survey"
 )
@@ -47,7 +48,7 @@ func (c *command) await(ctx context.Context, first *survey.Survey, t target, g g
 	)
 	began, lease := time.Now(), readLease(ctx, first)
 	err := c.env.WaitEvery(ctx, pollInterval, g.what, c.timeout, func(ctx context.Context) (string, error) {
-		st, err := c.read(ctx, t)
+		st, err := c.read(ctx, first, t)
 		if err != nil {
 			return "", err
 		}
@@ -117,12 +118,16 @@ func whyStopped(s *survey.Survey, before, after *coordinationv1.Lease, waited ti
 // obstacles returns what the conditions say of the target's link, and of the first few pending Services and their links.
 func obstacles(st state, pending []receiver) (found []string) {
 	note := func(subject string, conditions []metav1.Condition, conditionType string) {
-		if meta.IsStatusConditionFalse(conditions, conditionType) {
-			found = append(found, cli.Printable(subject+": "+meta.FindStatusCondition(conditions, conditionType).Message))
+		if reported := problem.Reported(conditions, conditionType); !reported.None() {
+			found = append(found, cli.Printable(reported.In(subject).Message))
 		}
 	}
+	concerned := sets.New(st.target)
+	for _, r := range pending {
+		concerned.Insert(r.cluster)
+	}
 	for _, link := range st.Links {
-		if link == st.target || slices.ContainsFunc(pending, func(r receiver) bool { return r.cluster == link }) {
+		if concerned.Has(link) {
 			note("Link "+link.Name+" is not Ready", link.Link.Status.Conditions, api.ConditionReady)
 		}
 	}

@@ -8,23 +8,10 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
-	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/util/validation"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"pilotfish.dev/pilotfish/api/v1alpha1"
-	"pilotfish.dev/pilotfish/internal/kube/pods"
-	"pilotfish.dev/pilotfish/internal/kube/settings"
-	"pilotfish.dev/pilotfish/internal/plan/mcs"
-	"pilotfish.dev/pilotfish/internal/plan/reroute"
-	"pilotfish.dev/pilotfish/internal/plan/workload"
 	"pilotfish.dev/pilotfish/internal/plugin/cli"
 	"pilotfish.dev/pilotfish/internal/plugin/neighbours"
 	"pilotfish.dev/pilotfish/internal/plugin/survey"
@@ -94,7 +81,7 @@ func (c *command) run(ctx context.Context, argument string) error {
 	if err != nil {
 		return err
 	}
-	explanation.addProblem(survey.LagProblem(lasting, t.Key))
+	explanation.addProblem(survey.LagProblems(lasting)[t.Key])
 	around, err := c.neighbours.Read(ctx, c.env, s, []survey.Trace{t})
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err
@@ -140,111 +127,4 @@ func look(
 	default:
 		return t, e, nil
 	}
-}
-
-// target is the command's argument. A bare name may be a Service or a ServiceImport, so both flags are then set.
-type target struct {
-	name              string
-	service, imported bool
-}
-
-func parseTarget(argument string) (target, error) {
-	t := target{name: argument, service: true, imported: true}
-	if kind, name, found := strings.Cut(argument, "/"); found {
-		switch strings.ToLower(kind) {
-		case "service", "services", "svc":
-			t = target{name: name, service: true}
-		case "serviceimport", "serviceimports", "svcim":
-			t = target{name: name, imported: true}
-		default:
-			return t, fmt.Errorf("cannot explain a %.80q; give NAME, service/NAME or serviceimport/NAME, and the namespace with --namespace", kind)
-		}
-	}
-	if validation.IsDNS1123Label(t.name) != nil {
-		return t, fmt.Errorf("%.80q is not a Service's name; give the name alone, in lower case, and the namespace with --namespace", t.name)
-	}
-	return t, nil
-}
-
-// keyIn returns the name of the Service to explain. A Service at home wins over a ServiceImport, and that over a
-// Service that only linked clusters may have.
-func (t target) keyIn(home *survey.Cluster, namespace string) client.ObjectKey {
-	key := client.ObjectKey{Namespace: namespace, Name: t.name}
-	derived := mcs.DerivedKey(key)
-	if !t.service || t.imported && home.Service(key) == nil && home.Service(derived) != nil {
-		return derived
-	}
-	return key
-}
-
-func (t target) notFound(namespace string) error {
-	kind := "Service"
-	if !t.service {
-		kind = "ServiceImport"
-	}
-	return fmt.Errorf("namespace %s has no %s %s; check the name and --namespace. "+
-		"For a mirror or an import that has not appeared, run kubectl pilotfish check", namespace, kind, t.name)
-}
-
-// backends are the pods and ExternalWorkloads at home that match the selector as its author wrote it.
-type backends struct {
-	pods      []*pods.Pod
-	workloads []*v1alpha1.ExternalWorkload
-	// podsHidden says that the user may not list pods.
-	podsHidden bool
-	// warnings name the settings on them that belong elsewhere.
-	warnings []string
-}
-
-// warnOf records the misplaced settings of a backend. Many charts put the same labels on every object, so one that
-// the Service has too is no mistake.
-func (b *backends) warnOf(kind string, backend metav1.Object, svc *corev1.Service) {
-	own := metav1.ObjectMeta{Labels: lacking(backend.GetLabels(), svc.Labels), Annotations: lacking(backend.GetAnnotations(), svc.Annotations)}
-	for _, warning := range settings.Misplaced(kind, &own) {
-		if len(b.warnings) < maxListed && !slices.Contains(b.warnings, warning) {
-			b.warnings = append(b.warnings, warning)
-		}
-	}
-}
-
-// lacking returns the entries of all whose keys other does not have.
-func lacking(all, other map[string]string) map[string]string {
-	all = maps.Clone(all)
-	for key := range other {
-		delete(all, key)
-	}
-	return all
-}
-
-func readBackends(ctx context.Context, c client.Reader, svc *corev1.Service) (backends, error) {
-	var found backends
-	if svc == nil {
-		return found, nil
-	}
-	author := reroute.AuthorSelector(svc)
-	if len(author) == 0 {
-		return found, nil
-	}
-	matching := []client.ListOption{client.InNamespace(svc.Namespace), client.MatchingLabels(author)}
-	var listed corev1.PodList
-	err := c.List(ctx, &listed, matching...)
-	found.podsHidden = apierrors.IsForbidden(err)
-	if err != nil && !found.podsHidden {
-		return found, fmt.Errorf("listing pods: %w", err)
-	}
-	var workloads v1alpha1.ExternalWorkloadList
-	if workload.CanSelect(svc) {
-		if err := c.List(ctx, &workloads, matching...); err != nil && !survey.IsHidden(err) {
-			return found, fmt.Errorf("listing ExternalWorkloads: %w", err)
-		}
-	}
-	for i := range listed.Items {
-		found.pods = append(found.pods, pods.Of(&listed.Items[i]))
-		found.warnOf(string(Pod), &listed.Items[i], svc)
-	}
-	found.workloads = survey.Pointers(workloads.Items)
-	for _, w := range found.workloads {
-		found.warnOf(string(Workload), w, svc)
-	}
-	return found, nil
 }

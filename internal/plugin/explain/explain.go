@@ -31,6 +31,7 @@ func explain(s *survey.Survey, t survey.Trace, found backends, controller survey
 	if e.Settings != nil || t.Import != nil {
 		e.Traffic = describePolicy(t.Settings.Policy)
 	}
+	e.addProblem(survey.Contain(func() { e.Shares = t.Shares() }))
 	for _, part := range t.Parts {
 		cluster := Cluster{Name: part.Cluster.Name, Standing: part.Standing}
 		failure := survey.Contain(func() {
@@ -73,7 +74,8 @@ func clusterOf(part survey.Part, t survey.Trace) Cluster {
 	for _, svc := range topology.ExposuresOf(surveyed.Contents, part.Service) {
 		cluster.Exposures = append(cluster.Exposures, addressOf(svc))
 	}
-	cluster.FormerID, cluster.DrainedFor = t.FormerID(part), t.DrainedFor(part)
+	cluster.Weighted = weightedOf(t, part)
+	cluster.FormerID, cluster.DrainedFor = t.FormerID(part), part.DrainedFor
 	if t.IsShared() || part.Party.Kind == topology.Copy {
 		cluster.Writer, cluster.Claimed = t.WriterOf(part), part.Party.Claim.Holder != ""
 		cluster.addPodNames(part)
@@ -92,7 +94,7 @@ func clusterOf(part survey.Part, t survey.Trace) Cluster {
 
 // addPodNames reads the names from the stored claim and slices, which are what DNS goes by, whoever wrote them.
 func (c *Cluster) addPodNames(part survey.Part) {
-	holders := part.Party.Claim.Holders
+	holders := part.Party.Claim.Says().Holders
 	for _, name := range slices.Sorted(maps.Keys(holders)) {
 		holder := cmp.Or(holders[name].Cluster, c.Name)
 		c.DisputedNames = append(c.DisputedNames, DisputedName{Name: name, Holder: holder, AbsentSince: holders[name].AbsentSince})

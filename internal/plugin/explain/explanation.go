@@ -23,6 +23,8 @@ type Explanation struct {
 	Selector *Selector `json:"selector,omitempty"`
 	// Traffic describes the traffic policy. It is set only for a Service that is shared here, or an import.
 	Traffic string `json:"traffic,omitempty"`
+	// Shares is set if the Service has weights here.
+	Shares *survey.Shares `json:"shares,omitempty"`
 	// Settings are those in effect on a Service that is shared here.
 	Settings   []Setting          `json:"settings,omitempty"`
 	Clusters   []Cluster          `json:"clusters"`
@@ -100,8 +102,10 @@ type Cluster struct {
 	// Endpoints are the cluster's own backends. Receives has the endpoints that it gets from other clusters.
 	Endpoints []Endpoint `json:"endpoints,omitempty"`
 	Exposures []Address  `json:"exposures,omitempty"`
-	Receives  []Flow     `json:"receives,omitempty"`
-	Problems  []Problem  `json:"problems,omitempty"`
+	// Weighted is set if the Service leads to the cluster's gateway.
+	Weighted *Weighted `json:"weighted,omitempty"`
+	Receives []Flow    `json:"receives,omitempty"`
+	Problems []Problem `json:"problems,omitempty"`
 }
 
 // Provenance is where a setting's value came from.
@@ -162,6 +166,9 @@ type Flow struct {
 	Why string `json:"why,omitempty"`
 	// Drained is true if the stored slices were written for a drained source.
 	Drained bool `json:"drained,omitempty"`
+	// Held is true if the slices list the ready endpoints as terminating because of the weights, so that kube-proxy
+	// sends to them only as a last resort.
+	Held bool `json:"held,omitempty"`
 	// Behind is true if the stored endpoints differ from the planned ones, so that the controller has a write to make.
 	// It is never set where another installation writes them.
 	Behind bool `json:"behind,omitempty"`

@@ -20,33 +20,34 @@ import (
 // planner what that should be. Another writer has its own links and names, so its slices are only shown.
 func (c *Cluster) addFlows(t survey.Trace, to survey.Part) {
 	writes := t.Writes(to)
-	var plan topology.Plan
+	var audit survey.Audit
 	if writes {
-		plan = t.PlanFor(to)
+		audit = t.Audit(t.PlanFor(to), to)
 	}
-	rest := to.Cluster.Imported(to.Service)
+	imported := to.Cluster.Imported(to.Service)
+	bySource, shown := traffic.BySource(imported), sets.New[*discoveryv1.EndpointSlice]()
 	for _, from := range t.Parts {
 		if from.Is(to) {
 			continue
 		}
-		stored := from.Cluster.Among(rest)
-		rest = slices.DeleteFunc(rest, func(slice *discoveryv1.EndpointSlice) bool { return slices.Contains(stored, slice) })
+		stored := slices.DeleteFunc(slices.Clone(bySource.From(from.Cluster.Source())), shown.Has)
+		shown.Insert(stored...)
 		if len(stored) == 0 && (from.Standing == survey.LeftOut || from.Standing == survey.Missing) {
 			continue
 		}
 		flow := storedFlow(from.Cluster.Name, stored)
-		if writes {
-			flow.compare(plan, from, to.Service)
-			flow.Behind = t.IsBehind(plan, from, to, stored) && !t.DefaultsHidden // The controller may have settings that this plan lacked.
-		}
-		flow.addGateway(t, from, to, stored)
-		if len(stored) == 0 && plan.SourceIn(&from.Cluster.Cluster) == nil {
+		source, planned := audit.From(from)
+		if source != nil {
+			flow.compare(source, planned, from, to.Service)
+		} else if len(stored) == 0 {
 			flow.Why = t.WhyApart(from, to)
 		}
+		flow.Behind = writes && audit.IsBehind(from, stored) && !t.DefaultsHidden // The controller may have settings that this plan lacked.
+		flow.addGateway(t, from, to, stored)
 		c.Receives = append(c.Receives, flow)
 	}
-	c.addOtherSources(t, to, rest)
-	for _, problem := range plan.Problems {
+	c.addOtherSources(t, to, slices.DeleteFunc(imported, shown.Has))
+	for _, problem := range audit.Problems {
 		c.Problems = append(c.Problems, Problem(problem))
 	}
 }
@@ -67,22 +68,14 @@ func (c *Cluster) addOtherSources(t survey.Trace, to survey.Part, stored []*disc
 }
 
 func storedFlow(from string, stored []*discoveryv1.EndpointSlice) Flow {
-	return Flow{From: from, Endpoints: endpointsOf(stored), Drained: slices.ContainsFunc(stored, traffic.IsMarkedDrained)}
+	return Flow{
+		From: from, Endpoints: endpointsOf(topology.Unheld(stored)), Drained: slices.ContainsFunc(stored, traffic.IsMarkedDrained),
+		Held: slices.ContainsFunc(stored, traffic.IsHeld),
+	}
 }
 
 // compare adds to a stored flow what the plan has for its source.
-func (f *Flow) compare(plan topology.Plan, from survey.Part, receiver *corev1.Service) {
-	source := plan.SourceIn(&from.Cluster.Cluster)
-	if source == nil {
-		return
-	}
-
-	var planned []discoveryv1.Endpoint
-	for _, slice := range plan.Slices {
-		if source.Gave(slice.Labels) {
-			planned = append(planned, slice.Endpoints...)
-		}
-	}
+func (f *Flow) compare(source *topology.Source, planned []discoveryv1.Endpoint, from survey.Part, receiver *corev1.Service) {
 	given := sets.New[string]()
 	for _, endpoint := range planned {
 		given.Insert(endpoint.Addresses[0])

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pilotfish.dev/pilotfish/internal/kube/owner"
+	"pilotfish.dev/pilotfish/internal/plan/topology"
 	"pilotfish.dev/pilotfish/internal/plan/traffic"
 	"pilotfish.dev/pilotfish/internal/plan/tunnel"
 	"pilotfish.dev/pilotfish/internal/plugin/cli"
@@ -40,16 +41,20 @@ func (f *Flow) addGateway(t survey.Trace, from, to survey.Part, stored []*discov
 			stored = append(stored, from.Cluster.Among(to.Cluster.Imported(standIn))...)
 		}
 	}
+	f.Gateway.Ports, f.Gateway.Replicas = portsOf(stored), replicasAt(endpointsOf(topology.Unheld(stored)), t.Replicas(to))
+	if from.Service != nil {
+		f.Gateway.Backends = new(survey.CountOf(from.Cluster.Own(from.Service)))
+	}
+}
+
+func portsOf(stored []*discoveryv1.EndpointSlice) []string {
 	ports := sets.New[string]()
 	for _, slice := range stored {
 		for _, port := range slice.Ports {
 			ports.Insert(fmt.Sprintf("%d/%s", ptr.Deref(port.Port, 0), ptr.Deref(port.Protocol, corev1.ProtocolTCP)))
 		}
 	}
-	f.Gateway.Ports, f.Gateway.Replicas = sets.List(ports), replicasAt(endpointsOf(stored), t.Replicas(to))
-	if from.Service != nil {
-		f.Gateway.Backends = new(survey.CountOf(from.Cluster.Own(from.Service)))
-	}
+	return sets.List(ports)
 }
 
 // replicasAt returns each address of some sorted endpoints once, with the name of the replica that has it. An address

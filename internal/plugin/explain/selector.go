@@ -26,6 +26,9 @@ func selectorOf(t survey.Trace, found backends) *Selector {
 		Author: reroute.AuthorSelector(svc), Stored: svc.Spec.Selector, Form: reroute.StoredForm(svc), Matches: []Backend{},
 		PodsHidden: found.podsHidden, Why: whyForm(t, plan.Pods, found.podsHidden), Problem: problemOf(selectorFault(t, plan)),
 	}
+	if settings.IsWeighted(svc) {
+		s.Why += ". No pod has the key " + api.SelectorWeighted + ", so every connection goes to the gateway"
+	}
 	for _, pod := range plan.Ordinary {
 		backend := Backend{Name: pod.Name, Kind: Pod, Ready: pod.Ready()}
 		if t.Mode == settings.Reroute && reroute.IsRerouted(svc) && slices.Contains(plan.Stranded, pod) {
@@ -48,6 +51,8 @@ func whyForm(t survey.Trace, pods reroute.Pods, hidden bool) string {
 		return "it is taken from the Service that this one was made from"
 	case t.Mode != settings.Reroute && reroute.IsRerouted(t.Service):
 		return "Admiralty rerouted it, or Pilotfish has yet to restore it"
+	case t.Mode != settings.Reroute && settings.IsWeighted(t.Service):
+		return "its weights add one key, and only mode reroute rewrites the others"
 	case t.Mode != settings.Reroute:
 		return "only mode reroute rewrites a selector"
 	case hidden:

@@ -22,6 +22,7 @@ func defaultsFor(kind topology.Kind) []Setting {
 		{Key: api.AnnotationTraffic, Value: string(d.Policy.Traffic)},
 		{Key: api.AnnotationFailoverOrder},
 		{Key: api.AnnotationMinReady, Value: strconv.Itoa(d.Policy.MinReady)},
+		{Key: api.AnnotationWeights},
 		{Key: api.AnnotationExpose},
 		{Key: api.AnnotationHostnames, Value: string(d.Hostnames)},
 		{Key: api.AnnotationDrain, Value: strconv.FormatBool(d.Drain)},

@@ -19,44 +19,6 @@ import (
 // maxListed is the longest list in the text output, to keep a large Service readable. JSON and YAML have everything.
 const maxListed = 8
 
-// node is a line of the tree: "label: detail", with the label in a tone.
-type node struct {
-	tone          cli.Tone
-	label, detail string
-	children      []node
-}
-
-func (n *node) add(tone cli.Tone, label, detail string, children ...node) {
-	n.children = append(n.children, node{tone, label, detail, children})
-}
-
-func (n *node) addProblem(p *Problem) {
-	if p != nil {
-		n.add(cli.Bad, string(p.Reason), p.Message)
-	}
-}
-
-func (n *node) text(p cli.Palette) string {
-	var out strings.Builder
-	n.write(&out, p, "", "")
-	return out.String()
-}
-
-func (n *node) write(out *strings.Builder, p cli.Palette, branch, indent string) {
-	out.WriteString(p.Paint(cli.Faint, branch) + p.Paint(n.tone, n.label))
-	if n.detail != "" {
-		out.WriteString(": " + cli.Printable(n.detail))
-	}
-	out.WriteByte('\n')
-	for i, child := range n.children {
-		if i < len(n.children)-1 {
-			child.write(out, p, indent+"├─ ", indent+"│  ")
-		} else {
-			child.write(out, p, indent+"└─ ", indent+"   ")
-		}
-	}
-}
-
 func (e Explanation) tree() *node {
 	root := &node{tone: cli.Strong, label: "Service " + e.Namespace + "/" + e.Name, detail: e.Summary}
 	if e.Selector != nil {
@@ -65,12 +27,13 @@ func (e Explanation) tree() *node {
 	if e.Traffic != "" {
 		root.add(cli.Strong, "traffic", e.Traffic)
 	}
+	if e.Shares != nil {
+		root.children = append(root.children, sharesTree(e.Shares))
+	}
 	if e.Settings != nil {
 		root.children = append(root.children, settingsTree(e.Settings))
 	}
-	for _, cluster := range e.Clusters {
-		root.children = append(root.children, cluster.tree())
-	}
+	root.children = append(root.children, clusterTrees(e.Clusters)...)
 	for _, c := range e.Conditions {
 		if c.Status == metav1.ConditionTrue {
 			root.add(cli.Good, c.Type, c.Message)
@@ -119,17 +82,34 @@ func (s Selector) tree() node {
 	} else if len(s.Matches) == 0 {
 		matches.detail = "nothing"
 	}
-	// Backends that need attention come first, so that they are not the ones cut from a long list.
-	sorted := slices.Clone(s.Matches)
-	slices.SortStableFunc(sorted, func(a, b Backend) int { return cmp.Compare(b.urgency(), a.urgency()) })
-	for _, backend := range sorted[:min(len(sorted), maxListed)] {
+	for _, backend := range mostUrgent(s.Matches) {
 		matches.children = append(matches.children, backend.tree())
 	}
-	if more := len(sorted) - maxListed; more > 0 {
+	if more := len(s.Matches) - maxListed; more > 0 {
 		matches.add(cli.Faint, fmt.Sprintf("and %d more", more), "")
 	}
 	n.children = append(n.children, matches)
 	return n
+}
+
+// mostUrgent cuts a list to maxListed items. Those that need attention come first, so that they are not the ones cut.
+func mostUrgent[T interface{ urgency() int }](items []T) []T {
+	sorted := slices.Clone(items)
+	slices.SortStableFunc(sorted, func(a, b T) int { return cmp.Compare(b.urgency(), a.urgency()) })
+	return sorted[:min(len(sorted), maxListed)]
+}
+
+func (f Flow) urgency() int {
+	switch {
+	case f.Behind:
+		return 3
+	case len(f.Withheld) > 0 && f.Why == "": // A fault withholds them, and not a setting.
+		return 2
+	case len(f.Endpoints) > 0:
+		return 1
+	default:
+		return 0
+	}
 }
 
 func (b Backend) urgency() int {
@@ -154,6 +134,30 @@ func (b Backend) tree() node {
 	n.addProblem(b.Problem)
 	return n
 }
+
+// clusterTrees gives every cluster a line. Past the first few, only one that needs attention has its branches.
+func clusterTrees(clusters []Cluster) (nodes []node) {
+	folded := 0
+	for i, cluster := range clusters {
+		n := cluster.tree()
+		if i >= maxListed && len(n.children) > 0 && !cluster.needsAttention() {
+			n.children = nil
+			folded++
+		}
+		nodes = append(nodes, n)
+	}
+	if folded > 0 {
+		nodes = append(nodes, node{tone: cli.Faint, label: fmt.Sprintf("the branches of %d clusters with no problem are left out; -o yaml has all", folded)})
+	}
+	return nodes
+}
+
+func (c Cluster) needsAttention() bool {
+	return len(c.Problems) > 0 || c.DrainedBy != "" || len(c.DrainedFor) > 0 || c.FormerID != "" || c.hasNoWriter() ||
+		slices.ContainsFunc(c.Receives, func(f Flow) bool { return f.Behind })
+}
+
+func (c Cluster) hasNoWriter() bool { return c.Standing == survey.Member && c.Writer == "" }
 
 func (c Cluster) tree() node {
 	n := node{tone: cli.Strong, label: "cluster " + c.Name}
@@ -187,11 +191,19 @@ func (c Cluster) tree() node {
 	if c.Service != nil {
 		n.add(cli.Plain, "own endpoints", listEndpoints(c.Endpoints))
 	}
+	c.Weighted.addTo(&n)
 	for _, exposure := range c.Exposures {
 		n.add(cli.Plain, "exposure "+exposure.Name, exposure.where())
 	}
-	for _, flow := range c.Receives {
+	flows := c.Receives
+	if len(flows) > maxListed {
+		flows = mostUrgent(flows)
+	}
+	for _, flow := range flows {
 		n.children = append(n.children, flow.tree())
+	}
+	if more := len(c.Receives) - maxListed; more > 0 {
+		n.add(cli.Faint, fmt.Sprintf("and %d more sources", more), "")
 	}
 	c.addNames(&n)
 	for _, problem := range c.Problems {
@@ -205,7 +217,7 @@ func (c Cluster) addTerms(n *node) {
 	// A copy that its home writes is the plain case, and needs no line.
 	if c.Claimed {
 		n.add(cli.Plain, "written by", "the Pilotfish in "+c.Writer+", which holds the claim")
-	} else if c.Standing == survey.Member && c.Writer == "" {
+	} else if c.hasNoWriter() {
 		n.add(cli.Caution, "written by", "nobody, so it gets no endpoints; that needs a link with follow: true, or a Pilotfish there")
 	}
 	if chosen := describeChosen(c.Settings); chosen != "" {
@@ -269,6 +281,8 @@ func (f Flow) tree() node {
 		n.detail += "; " + f.Why
 	case f.Drained:
 		n.detail += "; it is drained"
+	case f.Held:
+		n.detail += "; the weights keep kube-proxy from sending there directly"
 	}
 	if f.Behind {
 		n.add(cli.Caution, "out of date", "Pilotfish has yet to write a change; if this lasts, run kubectl pilotfish check")
@@ -296,4 +310,4 @@ func listEndpoints(all []Endpoint) string {
 	return list(items)
 }
 
-func list(items []string) string { return cmp.Or(cli.Abridge(items, maxListed), "none") }
+func list(items []string) string { return cmp.Or(problem.Abridge(items, maxListed), "none") }

@@ -73,19 +73,8 @@ func openHome(ctx context.Context, env *cli.Env) (*cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	home.kubectlFlags = flagsFor(*env.Kube.Context, *env.Kube.KubeConfig)
+	home.kubectlFlags = env.KubectlFlags()
 	return home, nil
-}
-
-// flagsFor returns the flags that choose a context in a kubeconfig file. Either may be empty, for the default.
-func flagsFor(contextName, kubeconfig string) (flags string) {
-	if contextName != "" {
-		flags += " --context " + remote.ShellWord(contextName)
-	}
-	if kubeconfig != "" {
-		flags += " --kubeconfig " + remote.ShellWord(kubeconfig)
-	}
-	return flags
 }
 
 // describe returns an object's kind and name, such as "Role shop/reader". The result is unique, so it can serve as a key.

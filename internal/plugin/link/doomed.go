@@ -1,6 +1,7 @@
 package link
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pilotfish.dev/pilotfish/internal/kube/owner"
+	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/plan/topology"
 	"pilotfish.dev/pilotfish/internal/plugin/survey"
 )
@@ -29,7 +31,7 @@ func doomedBy(s *survey.Survey, changes []change) []doomed {
 	}
 
 	// A tunnel that is yet to be set up, or is down, takes over the stand-ins in the end.
-	after = survey.SupposeGateway(after, nil, s.Now)
+	after = survey.SupposeGateway(after, survey.ReservedAddresses(), s.Now)
 
 	wants := func(view topology.View, in *survey.Cluster, svc *corev1.Service) bool {
 		if in.IsHome {
@@ -38,7 +40,7 @@ func doomedBy(s *survey.Survey, changes []change) []doomed {
 		return view.Wants(view.Link(in.Name), svc, s.Now)
 	}
 	var all []doomed
-	for _, in := range append([]*survey.Cluster{s.Home}, s.Links...) {
+	for _, in := range s.Clusters() {
 		for _, svc := range madeIn(s, in, before) {
 			if wants(before, in, svc) && !wants(after, in, svc) {
 				all = append(all, doomed{in.Name, client.ObjectKeyFromObject(svc), owner.RoleOf(svc)})
@@ -46,6 +48,21 @@ func doomedBy(s *survey.Survey, changes []change) []doomed {
 		}
 	}
 	return all
+}
+
+// weightNotices names the Services at home whose weights name a link that is being removed.
+func weightNotices(s *survey.Survey, changes []change) (notices []string) {
+	view := s.View()
+	for _, svc := range s.Home.Services() {
+		weights := survey.OwnWeights(view.Group(client.ObjectKeyFromObject(svc)).AtHome())
+		for _, c := range changes {
+			if _, named := weights[c.link]; named && c.removes {
+				notices = append(notices, fmt.Sprintf("%s: Service %s has weights that name %s, and will report %s until they no longer do",
+					s.Home.Name, client.ObjectKeyFromObject(svc), c.link, problem.UnknownCluster))
+			}
+		}
+	}
+	return notices
 }
 
 // inContact returns a view whose links are copies that the caller may change. It clears their outages, because an

@@ -83,7 +83,7 @@ func (l *linker) run(ctx context.Context) error {
 	if remains := l.remains(l.remote.linkTo(ctx, l.home.id)); remains != "" {
 		l.env.Progressf("%s", remains)
 	} else if l.wantsTunnel() {
-		if err := l.awaitTunnel(ctx); err != nil {
+		if err := l.awaitTunnel(ctx, l.timeout); err != nil {
 			return err
 		}
 		l.env.Progressf("Traffic to and from %s takes the tunnel.", l.remote.name)
@@ -181,11 +181,10 @@ func (l *linker) awaitReady(ctx context.Context) error {
 	const unreported = "Pilotfish has not reported on it yet"
 	hint := "check that Pilotfish runs, with `kubectl pilotfish check" + l.home.kubectlFlags + "`"
 	err := l.env.Wait(ctx, l.title, l.timeout, func(ctx context.Context) (string, error) {
-		link := &v1alpha1.RemoteCluster{}
-		if err := l.home.Get(ctx, client.ObjectKey{Name: l.id.name}, link); err != nil {
+		link, err := l.reread(ctx)
+		if err != nil {
 			return "", err
 		}
-		l.link = link
 		ready := meta.FindStatusCondition(link.Status.Conditions, api.ConditionReady)
 		switch {
 		case ready == nil || ready.ObservedGeneration != link.Generation:
@@ -211,6 +210,16 @@ func (l *linker) awaitReady(ctx context.Context) error {
 			err, hint, l.id.name, l.home.kubectlFlags)
 	}
 	return nil
+}
+
+// reread replaces link with the stored RemoteCluster, and returns that.
+func (l *linker) reread(ctx context.Context) (*v1alpha1.RemoteCluster, error) {
+	link := &v1alpha1.RemoteCluster{}
+	if err := l.home.Get(ctx, client.ObjectKey{Name: l.id.name}, link); err != nil {
+		return nil, err
+	}
+	l.link = link
+	return link, nil
 }
 
 // addressHint says how to change the address of a link that cannot reach its cluster.

@@ -2,11 +2,10 @@ package link
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 
@@ -57,6 +56,14 @@ func openMember(ctx context.Context, env *cli.Env, contextName string, options s
 	return member{c, links}, nil
 }
 
+func namesOf(members []member) sets.Set[string] {
+	names := sets.New[string]()
+	for _, m := range members {
+		names.Insert(m.name)
+	}
+	return names
+}
+
 const renameCure = "set the chart value clusterName (flag --cluster-name)"
 
 // checkNames requires each cluster to be named once, and to have one name throughout the mesh. Services' settings and
@@ -77,28 +84,33 @@ func checkNames(members []member) error {
 		}
 	}
 	if len(faults) > 0 {
-		return errors.Join(faults...)
+		return joinFew(faults)
+	}
+	byID := map[string]member{}
+	for _, m := range members {
+		byID[m.id] = m
 	}
 	for _, m := range members {
 		for _, link := range m.existing {
 			unlink := "kubectl pilotfish unlink " + link.Name + m.kubectlFlags
-			to := slices.IndexFunc(members, func(other member) bool { return other.id == link.Status.ClusterID })
-			if to >= 0 && members[to].name != link.Name {
+			to, isMember := byID[link.Status.ClusterID]
+			if isMember && to.name != link.Name {
 				fault("%s links the cluster of context %q as %s, but that is named %s; %s there to %s, or remove the link with `%s`",
-					m.name, members[to].context, link.Name, members[to].name, renameCure, link.Name, unlink)
-			} else if to < 0 && link.Name == m.name {
+					m.name, to.context, link.Name, to.name, renameCure, link.Name, unlink)
+			} else if !isMember && link.Name == m.name {
 				fault("%s links another cluster under its own name; %s to another name, or remove the link with `%s`", m.name, renameCure, unlink)
 			}
 		}
 	}
-	return errors.Join(faults...)
+	return joinFew(faults)
 }
 
 // outsiders returns a warning for each link from a member to a cluster that was not named.
 func outsiders(members []member) (warnings []string) {
+	names := namesOf(members)
 	for _, m := range members {
 		for _, link := range m.existing {
-			if slices.ContainsFunc(members, func(other member) bool { return other.name == link.Name }) || link.DeletionTimestamp != nil {
+			if names.Has(link.Name) || link.DeletionTimestamp != nil {
 				continue
 			}
 			what := link.Name
@@ -116,10 +128,10 @@ func outsiders(members []member) (warnings []string) {
 
 // isReadOnly reports whether the members are peers already, and none may write to another.
 func isReadOnly(members []member) bool {
-	found := false
+	found, names := false, namesOf(members)
 	for _, m := range members {
 		for _, link := range m.existing {
-			if link.Spec.Peer && slices.ContainsFunc(members, func(other member) bool { return other.name == link.Name }) {
+			if link.Spec.Peer && names.Has(link.Name) {
 				if topology.ClusterOf(&link).Follows() {
 					return false
 				}

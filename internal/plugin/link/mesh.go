@@ -4,13 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"strings"
 	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"pilotfish.dev/pilotfish/api/v1alpha1"
 	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/plugin/cli"
+	"pilotfish.dev/pilotfish/internal/remote"
 )
 
 // mesher is one run of mesh.
@@ -18,15 +20,8 @@ type mesher struct {
 	meshOptions
 	env     *cli.Env
 	members []member
-	// edges has a link from each member to each other one.
+	// edges has a link from each member to each other one, in the order of the members.
 	edges []*edge
-}
-
-// edge is one link of a mesh, and what has become of it.
-type edge struct {
-	linker
-	writes  int
-	failure error
 }
 
 func (m *mesher) run(ctx context.Context) error {
@@ -52,8 +47,14 @@ func (m *mesher) run(ctx context.Context) error {
 		}
 	}
 	m.connect(ctx, first)
+	failedIn := sets.New[string]()
+	for _, e := range first {
+		if e.failure != nil {
+			failedIn.Insert(e.home.id)
+		}
+	}
 	for _, e := range handovers {
-		if slices.ContainsFunc(first, func(own *edge) bool { return own.home.id == e.remote.id && own.failure != nil }) {
+		if failedIn.Has(e.remote.id) {
 			e.failure = fmt.Errorf("it stays an ordinary link until the links of %s work, so that no endpoint is lost", e.remote.name)
 		}
 	}
@@ -69,16 +70,12 @@ func (m *mesher) prepare(ctx context.Context) error {
 	m.env.Progressf("Checking %d clusters", len(m.contexts))
 	m.members = make([]member, len(m.contexts))
 	faults := make([]error, len(m.contexts))
-	var opening sync.WaitGroup
-	for i, name := range m.contexts {
-		opening.Go(func() {
-			if m.members[i], faults[i] = openMember(ctx, m.env, name, m.each.preview.survey); faults[i] == nil && m.each.wantsTunnel() {
-				faults[i] = m.members[i].requireGateway(ctx, m.env.PilotfishNamespace)
-			}
-		})
-	}
-	opening.Wait()
-	if err := errors.Join(faults...); err != nil {
+	remote.EachCluster(m.contexts, func(i int, name string) {
+		if m.members[i], faults[i] = openMember(ctx, m.env, name, m.each.preview.survey); faults[i] == nil && m.each.wantsTunnel() {
+			faults[i] = m.members[i].requireGateway(ctx, m.env.PilotfishNamespace)
+		}
+	})
+	if err := joinFew(faults); err != nil {
 		return err
 	}
 	if err := checkNames(m.members); err != nil {
@@ -89,39 +86,19 @@ func (m *mesher) prepare(ctx context.Context) error {
 		m.each.readOnly = true
 	}
 
-	faults = nil
+	existing := map[string][]v1alpha1.RemoteCluster{}
 	for _, from := range m.members {
+		existing[from.id] = from.existing
 		for _, to := range m.members {
-			if from.id == to.id {
-				continue
-			}
-			e := m.newEdge(from, to)
-			m.edges = append(m.edges, e)
-			// A fault of one cluster, such as a missing namespace, is found by each link to it.
-			err := e.prepare(ctx, from.existing)
-			if err != nil && !slices.ContainsFunc(faults, func(known error) bool { return known.Error() == err.Error() }) {
-				faults = append(faults, err)
+			if from.id != to.id {
+				m.edges = append(m.edges, m.newEdge(from, to))
 			}
 		}
 	}
+	faults = make([]error, len(m.edges))
+	remote.EachCluster(m.edges, func(i int, e *edge) { faults[i] = e.prepare(ctx, existing[e.home.id]) })
 	shareAddresses(m.edges)
-	return errors.Join(faults...)
-}
-
-// shareAddresses gives each new link the address at which another link reaches the same cluster, unless a flag gave
-// one. That address is known to work from pods, and the context's is not.
-func shareAddresses(edges []*edge) {
-	for _, e := range edges {
-		if e.stored != nil || e.server != "" || e.serverName != "" || e.serverCA.given {
-			continue
-		}
-		works := func(other *edge) bool {
-			return other.remote.id == e.remote.id && other.stored != nil && readyReason(other.link) == problem.Connected
-		}
-		if i := slices.IndexFunc(edges, works); i >= 0 {
-			e.to = edges[i].to
-		}
-	}
+	return joinFew(faults)
 }
 
 // newEdge returns a link that counts its writes. Printing each, as link does, would bury the progress of a mesh.
@@ -146,15 +123,13 @@ func (m *mesher) look(ctx context.Context) preview {
 	if warnings := unrestricted(m.edges); len(warnings) > 0 {
 		all.notices, all.question = append(all.notices, warnings...), "New load balancers may be open to anyone. Go on?"
 	}
-	for _, from := range m.members {
+	for i, from := range m.members {
 		var changes []change
-		for _, e := range m.edges {
-			if e.home.id == from.id {
-				changes = append(changes, changeTo(e.link, e.id, e.request, e.remote)...)
-				all.notices = append(all.notices, e.notices...)
-				if e.accepted != "" {
-					all.question = acceptRebuilt
-				}
+		for _, e := range m.edgesFrom(i) {
+			changes = append(changes, changeTo(e.link, e.id, e.request, e.remote)...)
+			all.notices = append(all.notices, e.notices...)
+			if e.accepted != "" {
+				all.question = acceptRebuilt
 			}
 		}
 		own := m.each.preview.look(ctx, from.cluster, changes...)
@@ -163,36 +138,27 @@ func (m *mesher) look(ctx context.Context) preview {
 	return all
 }
 
-// unrestricted returns a warning for each Exposed link without exposure settings whose counterpart has some. A peer
-// exposes its own Services, so the settings of the link to it stop applying to them.
-func unrestricted(edges []*edge) (warnings []string) {
-	restricts := func(e *edge) bool {
-		exposure := e.exposure.over(e.link.Spec.Exposure)
-		return len(exposure.SourceRanges)+len(exposure.Annotations) > 0
-	}
-	for _, e := range edges {
-		isBack := func(back *edge) bool { return back.isBackOf(e) && restricts(back) }
-		if e.network == v1alpha1.NetworkExposed && !restricts(e) && slices.ContainsFunc(edges, isBack) {
-			warnings = append(warnings, fmt.Sprintf("Warning: the link from %[2]s to %[1]s has spec.exposure, and %[3]s has none. "+
-				"As a peer, %[1]s opens its own load balancers, and new ones will be public. Add --exposure-source-ranges or "+
-				"--exposure-annotation, which set every link's, or set this one's with `kubectl edit remotecluster %[2]s%[4]s`",
-				e.home.name, e.remote.name, e.title, e.home.kubectlFlags))
-		}
-	}
-	return warnings
-}
-
 // print is the dry run. It prints the objects cluster by cluster.
 func (m *mesher) print(ctx context.Context, p preview) error {
-	var bundles []bundle
+	byCluster := map[string][]bundle{}
 	for _, in := range m.members {
-		for _, e := range m.edges {
-			for _, b := range bundlesOf(e.id, e.request, e.home.name, e.remote.name) {
-				if b.cluster == in.name && (m.only == "" || m.only == in.context) {
-					bundles = append(bundles, b)
-				}
+		if m.only == "" || m.only == in.context {
+			byCluster[in.name] = []bundle{}
+		}
+	}
+	for _, e := range m.edges {
+		if byCluster[e.home.name] == nil && byCluster[e.remote.name] == nil {
+			continue
+		}
+		for _, b := range bundlesOf(e.id, e.request, e.home.name, e.remote.name) {
+			if byCluster[b.cluster] != nil {
+				byCluster[b.cluster] = append(byCluster[b.cluster], b)
 			}
 		}
+	}
+	var bundles []bundle
+	for _, in := range m.members {
+		bundles = append(bundles, byCluster[in.name]...)
 	}
 	if m.only == "" && m.each.format != cli.Text {
 		m.env.Progressf("These objects are for %d clusters; --only with a context prints each one's.", len(m.members))
@@ -225,44 +191,34 @@ func (m *mesher) connect(ctx context.Context, edges []*edge) {
 	connecting.Wait()
 }
 
-// awaitTunnels waits for the tunnels of all links at once. A tunnel needs both of its links, so this follows every write.
+// awaitTunnels waits for the tunnels of all links. A tunnel needs both of its links, so this follows every write. The
+// links share one timeout, and one whose turn comes after that is looked at once.
 func (m *mesher) awaitTunnels(ctx context.Context) {
+	back := backsOf(m.edges)
 	for _, e := range m.edges {
-		failedBack := func(back *edge) bool { return back.isBackOf(e) && back.failure != nil }
-		if e.failure == nil && slices.ContainsFunc(m.edges, failedBack) {
+		if e.failure == nil && back[e].failure != nil {
 			e.failure = errors.New("it is Ready, but its tunnel carries nothing until the link back is done")
 		}
 	}
-	var waiting sync.WaitGroup
-	for _, e := range m.edges {
-		if e.failure == nil {
-			waiting.Go(func() {
-				if e.failure = e.awaitTunnel(ctx); e.failure == nil {
-					m.env.Progressf("%s -> %s: Encrypted and Reachable", e.home.name, e.remote.name)
-				}
-			})
+	began := time.Now()
+	remote.EachCluster(m.edges, func(_ int, e *edge) {
+		if e.failure != nil {
+			return
 		}
-	}
-	waiting.Wait()
+		if e.failure = e.awaitTunnel(ctx, max(e.timeout-time.Since(began).Truncate(time.Second), 0)); e.failure == nil {
+			m.env.Progressf("%s -> %s: Encrypted and Reachable", e.home.name, e.remote.name)
+		}
+	})
 }
 
-func (e *edge) isBackOf(other *edge) bool {
-	return e.home.id == other.remote.id && e.remote.id == other.home.id
+// edgesFrom returns the links of the member with an index.
+func (m *mesher) edgesFrom(member int) []*edge {
+	each := len(m.members) - 1
+	return m.edges[member*each : (member+1)*each]
 }
 
 // concurrentWrites is how many links are written at a time.
 const concurrentWrites = 8
-
-func (e *edge) outcome() string {
-	switch {
-	case e.failure != nil:
-		return "not done"
-	case e.writes == 0:
-		return "Ready, unchanged"
-	default:
-		return "Ready"
-	}
-}
 
 func (m *mesher) report() error {
 	var left []error
@@ -273,13 +229,35 @@ func (m *mesher) report() error {
 	}
 	if len(left) > 0 {
 		return fmt.Errorf("%d of %d links are not done:\n%w\nCure that, and run the same command again to finish",
-			len(left), len(m.edges), errors.Join(left...))
+			len(left), len(m.edges), joinFew(left))
 	}
 	names := make([]string, len(m.members))
 	for i, in := range m.members {
 		names[i] = in.name
 	}
 	_, err := fmt.Fprintf(m.env.Out, "The mesh of %s is Ready, with %d links. Pilotfish renews their tokens.\n",
-		strings.Join(names, ", "), len(m.edges))
+		problem.Abridge(names, maxListed), len(m.edges))
 	return err
+}
+
+// maxListed is how many clusters or faults one message has.
+const maxListed = 20
+
+// joinFew is like errors.Join, but keeps only the first few faults, and each only once. A fault of one cluster, such as
+// a missing namespace, is found by each link to it.
+func joinFew(faults []error) error {
+	var kept []error
+	seen := sets.New[string]()
+	for _, fault := range faults {
+		if fault == nil || seen.Has(fault.Error()) {
+			continue
+		}
+		if seen.Insert(fault.Error()); len(kept) < maxListed {
+			kept = append(kept, fault)
+		}
+	}
+	if more := seen.Len() - len(kept); more > 0 {
+		kept = append(kept, fmt.Errorf("and %d more", more))
+	}
+	return errors.Join(kept...)
 }

@@ -1,16 +1,25 @@
 package link
 
 import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/api/v1alpha1"
 	"pilotfish.dev/pilotfish/internal/kube/problem"
+	"pilotfish.dev/pilotfish/internal/plugin/cli"
 )
 
 const contextsAddress, podsAddress = "https://public.example", "https://internal.example"
@@ -63,8 +72,40 @@ func TestMeshWarnsThatALinkBackLacksRestrictions(t *testing.T) {
 	}
 }
 
-func TestASuggestedCommandNamesItsCluster(t *testing.T) {
-	if got, want := flagsFor("home", "my config"), " --context home --kubeconfig 'my config'"; got != want {
-		t.Errorf("got %q, want %q", got, want)
+func TestAMeshListsAFewFaultsOnceEach(t *testing.T) {
+	var faults []error
+	for i := range 100 {
+		faults = append(faults, nil, fmt.Errorf("fault %d", i/2))
 	}
+	lines := strings.Split(joinFew(faults).Error(), "\n")
+	if len(lines) != maxListed+1 || lines[1] != "fault 1" || lines[maxListed] != "and 30 more" || joinFew(faults[:1]) != nil {
+		t.Errorf("the lines are %q", lines)
+	}
+}
+
+// silentHome is a cluster whose controller reports on no link.
+type silentHome struct{ client.Client }
+
+func (silentHome) Get(context.Context, client.ObjectKey, client.Object, ...client.GetOption) error {
+	return nil
+}
+
+func TestTheTunnelsOfALargeMeshShareOneTimeout(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m := &mesher{env: cli.NewEnv(genericiooptions.IOStreams{ErrOut: io.Discard})}
+		for from := range 10 {
+			for to := range 10 {
+				if e := newTestEdge(fmt.Sprint(from), fmt.Sprint(to)); from != to {
+					e.env, e.timeout, e.home.Client = m.env, time.Second, silentHome{}
+					m.edges = append(m.edges, e)
+				}
+			}
+		}
+		began := time.Now()
+		m.awaitTunnels(t.Context())
+		last := m.edges[len(m.edges)-1].failure
+		if time.Since(began) != time.Second || !errors.Is(last, cli.ErrGaveUp) || !strings.Contains(last.Error(), "has not reported") {
+			t.Errorf("it waited for %s, and the last link failed with %v", time.Since(began), last)
+		}
+	})
 }

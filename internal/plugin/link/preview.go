@@ -87,21 +87,21 @@ func (f previewFlags) look(ctx context.Context, home *cluster, changes ...change
 	var effective []change
 	var changed []*survey.Cluster
 	for _, c := range changes {
-		i := slices.IndexFunc(s.Links, func(link *survey.Cluster) bool { return link.Name == c.link })
-		if i < 0 || s.Links[i].ID == "" {
+		link := s.Link(c.link)
+		if link == nil || link.ID == "" {
 			continue // Nothing was made through a link that never connected.
 		}
 		if c.remote != nil {
-			s.Links[i].Admin = c.remote.Client
+			link.Admin = c.remote.Client
 		}
-		effective, changed = append(effective, c), append(changed, s.Links[i])
+		effective, changed = append(effective, c), append(changed, link)
 	}
 	if len(effective) == 0 {
 		return preview{}
 	}
 	s.ReadLinks(ctx, survey.Scope{})
 
-	p := preview{doomed: doomedBy(s, effective)}
+	p := preview{doomed: doomedBy(s, effective), notices: weightNotices(s, effective)}
 	for _, link := range s.Links {
 		// The other clusters can lose only exposures and stand-ins, and those exist only if one of the two links is Exposed or Tunnel.
 		mayHaveHelpers := slices.ContainsFunc(changed, (*survey.Cluster).NeedsHelpers) || link.NeedsHelpers()

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -40,32 +38,20 @@ type remoteCluster struct {
 }
 
 func (f remoteFlags) open(ctx context.Context, env *cli.Env) (*remoteCluster, error) {
-	rules := clientcmd.NewDefaultClientConfigLoadingRules()
-	rules.ExplicitPath = cmp.Or(f.kubeconfig, *env.Kube.KubeConfig)
-	file, err := rules.Load()
-	if err != nil {
-		return nil, fmt.Errorf("loading the remote's kubeconfig: %w", err)
-	}
-	name := cmp.Or(f.context, file.CurrentContext)
-	if file.Contexts[name] == nil {
-		return nil, fmt.Errorf("the kubeconfig has no context %q; give one of %q",
-			name, slices.Sorted(maps.Keys(file.Contexts)))
-	}
-	overrides := &clientcmd.ConfigOverrides{Timeout: *env.Kube.Timeout}
-	config, err := clientcmd.NewNonInteractiveClientConfig(*file, name, overrides, rules).ClientConfig()
-	if err != nil {
-		return nil, fmt.Errorf("loading context %q: %w", name, err)
-	}
-	c, err := env.RemoteClient(config)
-	if err != nil {
-		return nil, fmt.Errorf("loading context %q: %w", name, err)
-	}
-	opened, err := newCluster(ctx, env, name, c)
+	loaded, err := env.LoadContext(f.context, f.kubeconfig)
 	if err != nil {
 		return nil, err
 	}
-	opened.kubectlFlags = flagsFor(name, rules.ExplicitPath)
-	return &remoteCluster{opened, name, config}, nil
+	c, err := remote.AdminClient(loaded.Config)
+	if err != nil {
+		return nil, fmt.Errorf("loading context %q: %w", loaded.Name, err)
+	}
+	opened, err := newCluster(ctx, env, loaded.Name, c)
+	if err != nil {
+		return nil, err
+	}
+	opened.kubectlFlags = loaded.KubectlFlags()
+	return &remoteCluster{opened, loaded.Name, loaded.Config}, nil
 }
 
 // address is where Pilotfish's pods reach the linked cluster, and how they verify it. It has no field for a

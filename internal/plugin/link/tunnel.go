@@ -5,12 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/api/v1alpha1"
@@ -107,13 +107,12 @@ func tunnelLacks(link *v1alpha1.RemoteCluster) string {
 }
 
 // awaitTunnel waits until the link's traffic takes the tunnel. That needs a link back.
-func (l *linker) awaitTunnel(ctx context.Context) error {
-	err := l.env.Wait(ctx, "the tunnel of "+l.title, l.timeout, func(ctx context.Context) (string, error) {
-		link := &v1alpha1.RemoteCluster{}
-		if err := l.home.Get(ctx, client.ObjectKey{Name: l.id.name}, link); err != nil {
+func (l *linker) awaitTunnel(ctx context.Context, timeout time.Duration) error {
+	err := l.env.Wait(ctx, "the tunnel of "+l.title, timeout, func(ctx context.Context) (string, error) {
+		link, err := l.reread(ctx)
+		if err != nil {
 			return "", err
 		}
-		l.link = link
 		return tunnelLacks(link), nil
 	})
 	if err != nil {

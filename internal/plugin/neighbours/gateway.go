@@ -23,24 +23,16 @@ func isTunnelled(a, b survey.Part) bool {
 // policyBehindGateway finds the policies that choose among the callers of backends that a gateway dials. Those see only
 // the gateway's address, so a policy that admits it is as wide open as the gateways are.
 func policyBehindGateway(s site) []Warning {
-	var policies, callers []string
+	var callers []string
 	for _, c := range s.callers {
 		if c.tunnelled {
-			callers = including(callers, c.name)
+			callers = append(callers, c.name)
 		}
 	}
 	if len(callers) == 0 {
 		return nil
 	}
-	for _, pod := range s.backends() {
-		names, allowed := isolation(s.policies[s.service.Namespace], pod.Pod, networkingv1.PolicyTypeIngress)
-		isGuarded := func(p port) bool {
-			return !slices.ContainsFunc(allowed, func(r rule) bool { return len(r.peers) == 0 && r.covers(p, pod.Pod) })
-		}
-		if slices.ContainsFunc(pod.ports, isGuarded) {
-			policies = including(policies, names...)
-		}
-	}
+	policies := s.guardingPolicies()
 	if len(policies) == 0 {
 		return nil
 	}
@@ -51,6 +43,20 @@ func policyBehindGateway(s site) []Warning {
 		Cure: "admit " + gatewayPods + ", and limit the clients in each calling cluster with the chart values networkPolicy.enabled " +
 			"and gateway.networkPolicy.clientsFrom",
 	}}
+}
+
+// guardingPolicies returns the policies under which some port of a backend is not open to every caller.
+func (s site) guardingPolicies() (policies []string) {
+	for _, pod := range s.backends() {
+		names, allowed := isolation(s.policies[s.service.Namespace], pod.Pod, networkingv1.PolicyTypeIngress)
+		isGuarded := func(p port) bool {
+			return !slices.ContainsFunc(allowed, func(r rule) bool { return len(r.peers) == 0 && r.covers(p, pod.Pod) })
+		}
+		if slices.ContainsFunc(pod.ports, isGuarded) {
+			policies = including(policies, names...)
+		}
+	}
+	return policies
 }
 
 // mayReachGateway reports whether an egress rule may allow the gateway's local ports. Neither all the labels of its pods

@@ -28,11 +28,7 @@ func TestPoliciesAroundATunnel(t *testing.T) {
 		s := ordinarySite()
 		s.callers[0].tunnelled, s.entersTunnel, s.imported[0].Labels = true, true, map[string]string{api.LabelViaGateway: "true"}
 		tc.change(&s)
-		var got []Reason
-		for _, warning := range judged(t, s).For(s.key) {
-			got = append(got, warning.Reason)
-		}
-		if !slices.Equal(got, tc.want) {
+		if got := reasonsAt(t, s); !slices.Equal(got, tc.want) {
 			t.Errorf("%s: got %v, want %v", name, got, tc.want)
 		}
 	}
@@ -48,4 +44,13 @@ func TestBothEndsOfATunnelAreCalledByTheirGateway(t *testing.T) {
 			t.Errorf("%s: the sites are %+v", network, sites)
 		}
 	}
+}
+
+// reasonsAt returns the reason of each warning for a site.
+func reasonsAt(t *testing.T, s site) (reasons []Reason) {
+	t.Helper()
+	for _, warning := range judged(t, s).For(s.key) {
+		reasons = append(reasons, warning.Reason)
+	}
+	return reasons
 }

@@ -12,18 +12,18 @@ import (
 )
 
 // movedPorts returns the ports with a numeric target that some imported slice offers under another number, as an
-// exposure does. For a Service with several ports, ingress-nginx connects to the target's number as well.
+// exposure or the gateway does. For a Service with several ports, ingress-nginx connects to the target's number as well.
 func (s site) movedPorts() (moved []corev1.ServicePort) {
 	if len(s.service.Spec.Ports) < 2 {
 		return nil
 	}
 	for _, p := range s.service.Spec.Ports {
-		if p.TargetPort.Type == intstr.Int && slices.ContainsFunc(s.imported, func(slice *discoveryv1.EndpointSlice) bool {
+		if p.TargetPort.Type == intstr.Int && (s.weighted || slices.ContainsFunc(s.imported, func(slice *discoveryv1.EndpointSlice) bool {
 			isOther := func(offered discoveryv1.EndpointPort) bool { return ptr.Deref(offered.Name, "") != p.Name }
 			return slices.ContainsFunc(slice.Ports, isOther) && !slices.ContainsFunc(slice.Ports, func(offered discoveryv1.EndpointPort) bool {
 				return !isOther(offered) && ptr.Deref(offered.Port, 0) == p.TargetPort.IntVal
 			})
-		}) {
+		})) {
 			moved = append(moved, p)
 		}
 	}
@@ -45,10 +45,14 @@ func numericTargetPort(s site) []Warning {
 	if len(ingresses) == 0 {
 		return nil
 	}
+	listeners := "the imported endpoints"
+	if s.weighted {
+		listeners = "the gateway's replicas"
+	}
 	return []Warning{{
 		Reason: NumericTargetPort,
 		Cause: fmt.Sprintf("for Ingress %s, ingress-nginx also connects to the numeric targetPort of port %s, "+
-			"on which the imported endpoints do not listen", abridge(ingresses), abridge(ports)),
+			"on which %s do not listen", abridge(ingresses), abridge(ports), listeners),
 		Cure: "name the container's port, and use that name as the targetPort",
 	}}
 }

@@ -66,11 +66,11 @@ func (s *surroundings) read(ctx context.Context, c client.Reader, sites []site) 
 	s.policies, _ = list[networkingv1.NetworkPolicy](ctx, c, s, networkPolicies, namespaces)
 	s.peerAuthentications, s.hasIstio = list[peerAuthentication](ctx, c, s, peerAuthentications, including(slices.Clone(namespaces), istioRoot))
 	s.servers, s.hasLinkerd = list[linkerdServer](ctx, c, s, linkerdServers, namespaces)
-	if receiving := where(func(at site) bool { return at.receives }); len(receiving) > 0 {
+	if receiving := where(func(at site) bool { return at.receives || at.weighted }); len(receiving) > 0 {
 		s.bindings, _ = list[targetGroupBinding](ctx, c, s, targetGroupBindings, receiving)
 		s.readHooks(ctx, c)
 	}
-	if moved := where(func(at site) bool { return len(at.movedPorts()) > 0 }); len(moved) > 0 {
+	if moved := where(func(at site) bool { return at.weighted || len(at.movedPorts()) > 0 }); len(moved) > 0 {
 		s.ingresses, _ = list[networkingv1.Ingress](ctx, c, s, ingresses, moved)
 		classes, _ := list[networkingv1.IngressClass](ctx, c, s, ingressClasses, []string{metav1.NamespaceAll})
 		s.ingressClasses = classes[metav1.NamespaceAll]

@@ -14,8 +14,13 @@ import (
 // istioRoot is the namespace whose PeerAuthentication applies to the whole mesh, unless Istio was told otherwise.
 const istioRoot = "istio-system"
 
-// plainText says why a mesh that requires mutual TLS refuses other clusters.
-const plainText = "and other clusters' clients send plain text, because an imported endpoint has no pod to give it an identity"
+// plainText says who calls a site's backends without mutual TLS.
+func (s site) plainText() string {
+	if s.weighted {
+		return "and with weights every request comes from the gateway, which is outside the mesh"
+	}
+	return "and other clusters' clients send plain text, because an imported endpoint has no pod to give it an identity"
+}
 
 // peerAuthentication is the part of Istio's kind that says where mutual TLS is required.
 type peerAuthentication struct {
@@ -60,7 +65,7 @@ func strictIstio(s site) []Warning {
 	}
 	return []Warning{{
 		Reason: StrictMutualTLS,
-		Cause:  fmt.Sprintf("Istio's PeerAuthentication %s requires mutual TLS on port %s of its pods, %s", abridge(policies), abridge(ports), plainText),
+		Cause:  fmt.Sprintf("Istio's PeerAuthentication %s requires mutual TLS on port %s of its pods, %s", abridge(policies), abridge(ports), s.plainText()),
 		Cure:   "give those pods a PeerAuthentication that makes the port PERMISSIVE, or share the Service through Istio's own multi-cluster mesh",
 	}}
 }
@@ -144,7 +149,7 @@ func strictLinkerd(s site) []Warning {
 	}
 	return []Warning{{
 		Reason: StrictMutualTLS,
-		Cause:  fmt.Sprintf("Linkerd's default inbound policy for its pods is %s, %s", abridge(policies), plainText),
+		Cause:  fmt.Sprintf("Linkerd's default inbound policy for its pods is %s, %s", abridge(policies), s.plainText()),
 		Cure: "give the pods a Server, and an AuthorizationPolicy with a NetworkAuthentication for the other clusters' addresses, " +
 			"or annotate them with " + linkerdPolicyKey + "=all-unauthenticated",
 	}}
@@ -170,7 +175,7 @@ func linkerdPolicy(pod *corev1.Pod) string {
 
 // calledBackends returns the backends, if another cluster calls them.
 func (s site) calledBackends() []backend {
-	if len(s.callers) == 0 {
+	if len(s.callers) == 0 && !s.weighted {
 		return nil
 	}
 	return s.backends()

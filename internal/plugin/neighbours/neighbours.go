@@ -13,7 +13,7 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"pilotfish.dev/pilotfish/internal/plugin/cli"
+	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/plugin/survey"
 )
 
@@ -34,6 +34,9 @@ const (
 	NumericTargetPort   Reason = "NumericTargetPort"
 	HeldByAdmiralty     Reason = "HeldByAdmiralty"
 	ProxiedAPIServer    Reason = "ProxiedAPIServer"
+	WeightedPolicy      Reason = "WeightedPolicy"
+	WeightedPodTargets  Reason = "WeightedPodTargets"
+	WeightedIngress     Reason = "WeightedIngress"
 )
 
 // Warning is something that is likely to defeat a Service in some clusters.
@@ -76,6 +79,7 @@ func (r Report) For(key client.ObjectKey) []Warning { return r.warnings[key] }
 var rules = []func(site) []Warning{
 	closedIngress, policyBehindGateway, closedEgress, localPolicies, endpointsOnlyDNS, clusterSetDNS, podTargets,
 	strictIstio, strictLinkerd, hiddenFromIstio, calledByAPIServer, numericTargetPort,
+	weightedIngressPolicy, weightedEgressPolicy, weightedPodTargets, weightedIngress,
 }
 
 // judge applies the rules. A warning that holds in several clusters, as for a Service and its copies, is given once.
@@ -127,4 +131,4 @@ func including(list []string, items ...string) []string {
 }
 
 // abridge lists the first few items, to keep a warning short.
-func abridge(items []string) string { return cli.Abridge(items, 4) }
+func abridge(items []string) string { return problem.Abridge(items, 4) }

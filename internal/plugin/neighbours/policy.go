@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"pilotfish.dev/pilotfish/internal/kube/settings"
 	"pilotfish.dev/pilotfish/internal/plan/traffic"
 )
 
@@ -151,26 +152,10 @@ func closedPorts(allowed []rule, pod backend, ranges []netip.Prefix) (closed []s
 // closedEgress finds the policies that let a pod of the site's namespace call the Service's local pods, and not its
 // imported endpoints. A pod that may call neither is no client of the Service.
 func closedEgress(s site) []Warning {
-	if !s.receives {
+	if !s.receives || s.weighted {
 		return nil
 	}
-	targets := s.backends()
-	if len(targets) == 0 && len(s.service.Spec.Selector) > 0 {
-		targets = []backend{s.supposedBackend()}
-	}
-	var policies []string
-	judged := map[string]bool{}
-	for _, pod := range s.pods[s.service.Namespace] {
-		names, allowed := isolation(s.policies[s.service.Namespace], &pod, networkingv1.PolicyTypeEgress)
-		likeness := fmt.Sprint(names)
-		if len(names) == 0 || pod.Spec.HostNetwork || judged[likeness] {
-			continue
-		}
-		judged[likeness] = true
-		if slices.ContainsFunc(targets, func(target backend) bool { return s.mayCall(allowed, target) }) && !s.mayLeave(allowed) {
-			policies = including(policies, names...)
-		}
-	}
+	policies := s.confiningPolicies(s.mayLeave)
 	if len(policies) == 0 {
 		return nil
 	}
@@ -186,9 +171,30 @@ func closedEgress(s site) []Warning {
 	}}
 }
 
+// confiningPolicies returns the egress policies that let a pod call the Service's local pods, and whose rules fail a test.
+func (s site) confiningPolicies(mayLeave func([]rule) bool) (policies []string) {
+	targets := s.backends()
+	if len(targets) == 0 && len(s.service.Spec.Selector) > 0 {
+		targets = []backend{s.supposedBackend()}
+	}
+	judged := map[string]bool{}
+	for _, pod := range s.pods[s.service.Namespace] {
+		names, allowed := isolation(s.policies[s.service.Namespace], &pod, networkingv1.PolicyTypeEgress)
+		likeness := fmt.Sprint(names)
+		if len(names) == 0 || pod.Spec.HostNetwork || judged[likeness] {
+			continue
+		}
+		judged[likeness] = true
+		if slices.ContainsFunc(targets, func(target backend) bool { return s.mayCall(allowed, target) }) && !mayLeave(allowed) {
+			policies = including(policies, names...)
+		}
+	}
+	return policies
+}
+
 // supposedBackend returns a pod that the Service would select, for a cluster that has none.
 func (s site) supposedBackend() backend {
-	supposed := backend{Pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: s.service.Spec.Selector}}}
+	supposed := backend{Pod: &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Labels: settings.Unweighted(s.service.Spec.Selector)}}}
 	for _, p := range s.service.Spec.Ports {
 		supposed.ports = append(supposed.ports, port{p.TargetPort.IntVal, p.Protocol})
 	}

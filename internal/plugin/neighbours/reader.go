@@ -77,11 +77,12 @@ func (r *Reader) Read(ctx context.Context, env *cli.Env, s *survey.Survey, trace
 			report.warn(t.Key, s.Home.Name, warning)
 		}
 	}
+	surveyed := s.Clusters()
 	for i, cluster := range fork.Clusters() {
 		switch {
 		case len(sitesIn[all.around[i]]) > 0, cluster.Admin != nil && cluster.Unread != nil:
 			report.noteGaps(cluster, all.around[i])
-		case unread[s.Clusters()[i]]:
+		case unread[surveyed[i]]:
 			report.skip(cluster.Name, "no neighbour was checked, because the cluster was not read", withOwnContext)
 		}
 	}
@@ -97,11 +98,11 @@ func (r *Reader) Prepare(env *cli.Env, s *survey.Survey) (*survey.Survey, error)
 
 func (r *Reader) useContexts(env *cli.Env, s *survey.Survey) (err error) {
 	for _, name := range slices.Sorted(maps.Keys(r.contexts)) {
-		i := slices.IndexFunc(s.Links, func(c *survey.Cluster) bool { return c.Name == name })
-		if i < 0 {
+		link := s.Link(name)
+		if link == nil {
 			return fmt.Errorf("--link-context: there is no link %q that you may see; give LINK=CONTEXT, with a link from kubectl get remoteclusters", name)
 		}
-		if s.Links[i].Admin, err = env.ContextClient(r.contexts[name]); err != nil {
+		if link.Admin, err = env.ContextClient(r.contexts[name]); err != nil {
 			return fmt.Errorf("--link-context: %w", err)
 		}
 	}

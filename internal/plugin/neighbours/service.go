@@ -1,7 +1,6 @@
 package neighbours
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -11,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pilotfish.dev/pilotfish/api"
+	"pilotfish.dev/pilotfish/internal/kube/settings"
 )
 
 // keepLocal is the cure for a Service that was never meant to use another cluster's pods.
@@ -53,14 +53,14 @@ type targetGroupBinding struct {
 // their own cluster.
 func podTargets(s site) (warnings []Warning) {
 	const proxy = "put a proxy that reads EndpointSlices, such as an ingress controller, between the load balancer and the Service"
-	if s.receives && s.hasIPTargets() {
+	if s.receives && !s.weighted && s.hasIPTargets() {
 		warnings = append(warnings, Warning{
 			Reason: PodTargets,
 			Cause:  "an AWS load balancer with target type ip leads to it, and registers only this cluster's pods",
 			Cure:   "use target type instance, or " + proxy,
 		})
 	}
-	if s.receives && hasPodNEG(s.service) {
+	if s.receives && settings.HasPodNEG(s.service) {
 		warnings = append(warnings, Warning{
 			Reason: PodTargets,
 			Cause:  "GKE keeps a network endpoint group for it, which takes only this cluster's pods and counts other endpoints as errors",
@@ -71,27 +71,11 @@ func podTargets(s site) (warnings []Warning) {
 }
 
 func (s site) hasIPTargets() bool {
-	const prefix = "service.beta.kubernetes.io/aws-load-balancer-"
 	svc := s.service
-	// Copies have their source's annotations, which mean nothing on a ClusterIP.
-	annotated := svc.Annotations[prefix+"nlb-target-type"] == "ip" || svc.Annotations[prefix+"type"] == "nlb-ip"
-	return annotated && svc.Spec.Type == corev1.ServiceTypeLoadBalancer ||
+	return settings.AsksForIPTargets(svc) ||
 		slices.ContainsFunc(s.bindings[svc.Namespace], func(b targetGroupBinding) bool {
 			return b.Spec.ServiceRef.Name == svc.Name && b.Spec.TargetType == "ip"
 		})
-}
-
-// hasPodNEG goes by the groups that exist. The annotation cloud.google.com/neg only permits them, and has no effect
-// until an Ingress uses the Service.
-func hasPodNEG(svc *corev1.Service) bool {
-	var status struct {
-		ByPort map[string]string `json:"network_endpoint_groups"`
-	}
-	if json.Unmarshal([]byte(svc.Annotations["cloud.google.com/neg-status"]), &status) != nil {
-		return false
-	}
-	delete(status.ByPort, "0") // That group belongs to a passthrough load balancer, and holds nodes.
-	return len(status.ByPort) > 0
 }
 
 // calledByAPIServer finds the webhooks and aggregated APIs that another cluster's pods may answer for.

@@ -15,6 +15,7 @@ import (
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/api/v1alpha1"
 	"pilotfish.dev/pilotfish/internal/kube/settings"
+	"pilotfish.dev/pilotfish/internal/plan/traffic"
 	"pilotfish.dev/pilotfish/internal/plugin/survey"
 )
 
@@ -32,6 +33,8 @@ type site struct {
 	receives bool
 	// entersTunnel is true if some of those endpoints are, or would be, its own cluster's gateway.
 	entersTunnel bool
+	// weighted is true if its weights send every connection to its own cluster's gateway.
+	weighted bool
 	// isImport is true for the derived Service of a ServiceImport.
 	isImport bool
 	// callers are the other clusters that send requests to its backends, or would after a failover.
@@ -77,33 +80,52 @@ type surroundings struct {
 
 // sitesOf returns the sites of one trace. around returns the surroundings that a cluster's sites share.
 func sitesOf(t survey.Trace, around func(*survey.Cluster) *surroundings) (sites []site) {
+	own, pods := backendsIn(t)
 	for i, part := range t.Parts {
 		if part.Service == nil {
 			continue
 		}
 		at := site{
 			key: t.Key, cluster: part.Cluster.Name, service: part.Service, surroundings: around(part.Cluster),
-			own: part.Cluster.Own(part.Service), imported: part.Cluster.Imported(part.Service), isImport: i == 0 && t.Kind == survey.Import,
+			own: own[i], imported: part.Cluster.Imported(part.Service), isImport: i == 0 && t.Kind == survey.Import,
+			weighted: part.IsWeighted(),
 		}
 		if namespace := part.Cluster.Namespace(part.Service.Namespace); namespace != nil {
 			at.namespaceLabels = namespace.Labels
 		}
-		for _, other := range t.Parts {
-			if hasBackends(other, at.imported) && gives(t, other, part) {
+		imported := traffic.BySource(at.imported)
+		for j, other := range t.Parts {
+			// For a cluster that was not read, the slices imported from it show whether it has backends.
+			hasBackends := len(own[j]) > 0 || other.Service == nil && len(imported.From(other.Cluster.Source())) > 0
+			if hasBackends && gives(t, other, part) {
 				at.receives, at.entersTunnel = true, at.entersTunnel || isTunnelled(other, part)
 			}
 			if len(at.own) > 0 && gives(t, part, other) {
-				at.callers = append(at.callers, callerOf(other, part, around(other.Cluster)))
+				at.callers = append(at.callers, callerOf(other, part, pods[j], around(other.Cluster)))
 			}
 		}
 		if i == 0 && len(at.own) > 0 && len(at.callers) == 0 && isExported(part) {
 			at.callers = importers(t.Networks())
 		}
-		if at.receives || at.isImport || len(at.callers) > 0 {
+		if at.receives || at.weighted || at.isImport || len(at.callers) > 0 {
 			sites = append(sites, at)
 		}
 	}
 	return sites
+}
+
+// backendsIn returns, for each part of a trace, the slices of its own backends and their addresses.
+func backendsIn(t survey.Trace) (own [][]*discoveryv1.EndpointSlice, pods [][]netip.Addr) {
+	own, pods = make([][]*discoveryv1.EndpointSlice, len(t.Parts)), make([][]netip.Addr, len(t.Parts))
+	for i, part := range t.Parts {
+		if part.Service != nil {
+			own[i] = part.Cluster.Own(part.Service)
+		}
+		for _, slice := range own[i] {
+			pods[i] = append(pods[i], addressesIn(slice)...)
+		}
+	}
+	return own, pods
 }
 
 // importers stands for the clusters that may import an exported Service. Their links are not known here, but one that
@@ -139,20 +161,10 @@ func gives(t survey.Trace, from, to survey.Part) bool {
 	}
 }
 
-// hasBackends reports whether a part has backends. For a cluster that was not read, the slices imported from it tell.
-func hasBackends(part survey.Part, imported []*discoveryv1.EndpointSlice) bool {
-	if part.Service == nil {
-		return len(part.Cluster.Among(imported)) > 0
-	}
-	return len(part.Cluster.Own(part.Service)) > 0
-}
-
-func callerOf(from, to survey.Part, around *surroundings) caller {
+func callerOf(from, to survey.Part, pods []netip.Addr, around *surroundings) caller {
 	c := caller{name: from.Cluster.Name, around: around, tunnelled: isTunnelled(from, to)}
-	if from.Service != nil && from.Cluster.Network() == v1alpha1.NetworkFlat && to.Cluster.Network() == v1alpha1.NetworkFlat {
-		for _, slice := range from.Cluster.Own(from.Service) {
-			c.pods = append(c.pods, addressesIn(slice)...)
-		}
+	if from.Cluster.Network() == v1alpha1.NetworkFlat && to.Cluster.Network() == v1alpha1.NetworkFlat {
+		c.pods = pods
 	}
 	return c
 }

@@ -139,12 +139,12 @@ func (c *command) useContext(ctx context.Context, s *survey.Survey, name string)
 	if err != nil {
 		return nil, fmt.Errorf("reading the identity of context %q: %w", name, err)
 	}
-	i := slices.IndexFunc(s.Links, func(link *survey.Cluster) bool { return link.ID == id })
-	if i < 0 {
+	link := s.LinkTo(id)
+	if link == nil {
 		return nil, fmt.Errorf("no link leads to the cluster of context %q; kubectl pilotfish status lists the links", name)
 	}
-	s.Links[i].Admin = admin
-	return s.Links[i], nil
+	link.Admin = admin
+	return link, nil
 }
 
 // modeFlag is the value of --mode.

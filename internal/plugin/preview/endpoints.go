@@ -11,21 +11,21 @@ import (
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/endpoints"
 	"pilotfish.dev/pilotfish/internal/kube/owner"
+	"pilotfish.dev/pilotfish/internal/kube/settings"
 	"pilotfish.dev/pilotfish/internal/plan/topology"
 	"pilotfish.dev/pilotfish/internal/plan/traffic"
 	"pilotfish.dev/pilotfish/internal/plugin/survey"
 )
 
 // planEndpoints replaces the imported slices of the Service in one cluster.
-func (r *run) planEndpoints(in *survey.Cluster) {
-	group := r.group()
+func (r *run) planEndpoints(group *topology.Group, in *survey.Cluster) {
 	party := r.partyIn(group, in)
 	if party.Service == nil || party.Kind == topology.Outsider && owner.RoleOf(party.Service) != "" {
 		return // A mirror or an import of this name is not the label's concern.
 	}
 	duty := r.dutyIn(in, group, party)
 	r.report(duty.Problem.In(in.Name))
-	isImported := func(slice *discoveryv1.EndpointSlice) bool { return owner.RoleOf(slice) == owner.Imported }
+	isImported := survey.InRole(owner.Imported)
 	if duty.Action == topology.Remove {
 		// Any writer stops when a Service stops consenting, which only home's and a released copy can do here.
 		withdrawn := party.Kind == topology.Outsider && (in.IsHome || r.released.Has(in))
@@ -37,11 +37,13 @@ func (r *run) planEndpoints(in *survey.Cluster) {
 
 	plan := r.decide(in, r.throughGateway(in, planner{r.view, group, party}, duty))
 	r.report(plan.Problems...)
+	if plan.Weighing.Request != nil && !settings.IsWeighted(party.Service) {
+		r.note("its weights (" + plan.Weighing.Weights.String() + ") take effect in " + in.Name + ", so every connection there goes to the gateway")
+	}
 	// Another writer is expected to decide as we would, but only about the clusters that both of us link.
 	isKnown := func(labels map[string]string) bool {
 		id := labels[api.LabelSourceClusterID]
-		isRead := slices.ContainsFunc(r.clusters, func(c *survey.Cluster) bool { return c.ID == id })
-		return duty.Action == topology.Write || isRead && party.WriterLinks(id)
+		return duty.Action == topology.Write || r.ids.Has(id) && party.WriterLinks(id)
 	}
 	planned := slices.DeleteFunc(plan.Slices, func(slice endpoints.Slice) bool { return !isKnown(slice.Labels) })
 	in.SupposeSlices(party.Service, func(slice *discoveryv1.EndpointSlice) bool { return isImported(slice) && isKnown(slice.Labels) },
@@ -91,7 +93,7 @@ func (r *run) readyAddresses() map[route]sets.Set[string] {
 	ready := map[route]sets.Set[string]{}
 	for _, cluster := range r.clusters {
 		if svc := cluster.Service(r.key); svc != nil {
-			for _, slice := range cluster.Imported(svc) {
+			for _, slice := range topology.Unheld(cluster.Imported(svc)) {
 				key := route{cluster, slice.Labels[api.LabelSourceCluster]}
 				ready[key] = ready[key].Union(endpoints.Passing(slice, endpoints.IsReady))
 			}
@@ -103,20 +105,25 @@ func (r *run) readyAddresses() map[route]sets.Set[string] {
 // flows returns the differences between two results of readyAddresses, by receiver and source, with home first.
 func (r *run) flows(before, after map[route]sets.Set[string]) (flows []Flow) {
 	routes := sets.KeySet(before).Union(sets.KeySet(after)).UnsortedList()
+	place := make(map[*survey.Cluster]int, len(r.clusters))
+	for i, cluster := range r.clusters {
+		place[cluster] = i
+	}
 	slices.SortFunc(routes, func(a, b route) int {
-		return cmp.Or(cmp.Compare(slices.Index(r.clusters, a.to), slices.Index(r.clusters, b.to)), cmp.Compare(a.from, b.from))
+		return cmp.Or(cmp.Compare(place[a.to], place[b.to]), cmp.Compare(a.from, b.from))
 	})
+	readyPods, tunnelled := r.readyPods(), r.tunnelled()
 	for _, key := range routes {
 		flow := Flow{To: key.to.Name, From: key.from, Lost: sets.List(before[key].Difference(after[key]))}
 		for _, text := range sets.List(after[key].Difference(before[key])) {
 			if address, err := netip.ParseAddr(text); err == nil && r.placeholders.Has(address) {
-				flow.Unallocated = r.readyPodsIn(key.from)
+				flow.Unallocated = readyPods[key.from]
 			} else {
 				flow.Gained = append(flow.Gained, text)
 			}
 		}
-		if len(flow.Gained)+flow.Unallocated > 0 && r.tunnelled(key) {
-			flow.Gained, flow.Unallocated, flow.Tunnelled = nil, 0, r.readyPodsIn(key.from)
+		if len(flow.Gained)+flow.Unallocated > 0 && tunnelled.Has(key) {
+			flow.Gained, flow.Unallocated, flow.Tunnelled = nil, 0, readyPods[key.from]
 		}
 		if flow.Tunnelled+len(flow.Gained)+len(flow.Lost)+flow.Unallocated > 0 {
 			flows = append(flows, flow)
@@ -125,11 +132,13 @@ func (r *run) flows(before, after map[route]sets.Set[string]) (flows []Flow) {
 	return flows
 }
 
-func (r *run) readyPodsIn(name string) int {
-	for _, cluster := range r.clusters {
-		if svc := cluster.Service(r.key); cluster.Name == name && svc != nil {
-			return survey.CountOf(cluster.Own(svc)).Ready
+// readyPods counts the Service's own ready pods in each cluster, by its name. If a link has home's name, home counts.
+func (r *run) readyPods() map[string]int {
+	ready := map[string]int{}
+	for _, cluster := range slices.Backward(r.clusters) {
+		if svc := cluster.Service(r.key); svc != nil {
+			ready[cluster.Name] = survey.CountOf(cluster.Own(svc)).Ready
 		}
 	}
-	return 0
+	return ready
 }

@@ -13,8 +13,7 @@ import (
 )
 
 // planExposures opens and closes the exposures of the Service in one cluster.
-func (r *run) planExposures(in *survey.Cluster) {
-	group := r.group()
+func (r *run) planExposures(group *topology.Group, in *survey.Cluster) {
 	party := r.partyIn(group, in)
 	if party.Service == nil {
 		return

@@ -1,6 +1,7 @@
 package preview
 
 import (
+	"cmp"
 	"net/netip"
 	"slices"
 	"strconv"
@@ -14,7 +15,9 @@ import (
 	"pilotfish.dev/pilotfish/internal/kube/endpoints"
 	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/internal/kube/pods"
+	"pilotfish.dev/pilotfish/internal/kube/settings"
 	"pilotfish.dev/pilotfish/internal/plan/reroute"
+	"pilotfish.dev/pilotfish/internal/plan/topology"
 	"pilotfish.dev/pilotfish/internal/plugin/survey"
 )
 
@@ -70,11 +73,12 @@ func (w *world) allocate(svc *corev1.Service, allowed endpoints.Ranges) {
 		prefix := ranges[max(0, slices.IndexFunc(ranges, func(p netip.Prefix) bool {
 			return corev1.IPFamily(endpoints.FamilyOf(p.Addr())) == family && endpoints.IsRoutable(p.Addr())
 		}))]
-		address := prefix.Addr()
+		address := cmp.Or(w.lastAllocated[prefix], prefix.Addr())
 		for w.placeholders.Has(address) && prefix.Contains(address.Next()) {
 			address = address.Next()
 		}
 		w.placeholders.Insert(address)
+		w.lastAllocated[prefix] = address
 		svc.Spec.ClusterIPs = append(svc.Spec.ClusterIPs, address.String())
 	}
 }
@@ -82,6 +86,13 @@ func (w *world) allocate(svc *corev1.Service, allowed endpoints.Ranges) {
 // listPods replaces a Service's slices of pods after its selector has changed. stranded are the pods that the
 // controller lists because the selector misses them. If the cluster's pods are unknown, the slices stay.
 func (w *world) listPods(in *survey.Cluster, svc *corev1.Service, stranded []*pods.Pod) {
+	if companion := topology.CompanionOf(in.Contents, svc); companion != nil && settings.IsWeighted(svc) {
+		companion = companion.DeepCopy() // It lists the pods in the Service's place.
+		companion.Spec.Selector = settings.Unweighted(svc.Spec.Selector)
+		svc = companion
+	} else if companion != nil {
+		in.SupposeDeleted(companion)
+	}
 	all, known := w.pods[in]
 	if !known {
 		w.unlisted.Insert(in.Name)
@@ -94,15 +105,14 @@ func (w *world) listPods(in *survey.Cluster, svc *corev1.Service, stranded []*po
 		return pod.Finished || !reroute.Matches(svc.Spec.Selector, pod.Labels)
 	})
 	in.SupposeSlices(svc, endpoints.ByKubernetes, pack(selected, "selected-"), byKubernetes)
-	in.SupposeSlices(svc, func(slice *discoveryv1.EndpointSlice) bool { return owner.RoleOf(slice) == owner.OrdinaryPods },
-		pack(stranded, "stranded-"), survey.SliceMarks(w.Home.ID, owner.OrdinaryPods))
+	in.SupposeSlices(svc, survey.InRole(owner.OrdinaryPods), pack(stranded, "stranded-"), survey.SliceMarks(w.Home.ID, owner.OrdinaryPods))
 }
 
 // listLike gives an exposure that has a selector the pods of the Service whose selector it shares.
 func listLike(in *survey.Cluster, exposure, svc *corev1.Service) {
 	var same []endpoints.Slice
 	for _, slice := range in.Own(svc) {
-		if len(exposure.Spec.Selector) > 0 && endpoints.IsBuiltIn(slice, svc) {
+		if len(exposure.Spec.Selector) > 0 && (endpoints.IsBuiltIn(slice, svc) || settings.IsWeighted(svc) && endpoints.ByKubernetes(slice)) {
 			same = append(same, endpoints.Slice{Name: slice.Name, Family: slice.AddressType, Ports: slice.Ports, Endpoints: slice.Endpoints})
 		}
 	}

@@ -2,12 +2,10 @@ package preview
 
 import (
 	"errors"
-	"slices"
 	"strings"
 
 	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/kube/settings"
-	"pilotfish.dev/pilotfish/internal/plugin/cli"
 )
 
 // Preview is the command's result. Its JSON field names are a public interface.
@@ -91,20 +89,6 @@ type Problem struct {
 	Message string         `json:"message"`
 }
 
-func (s *Service) report(problems ...problem.Problem) {
-	for _, p := range problems {
-		if found := Problem(p); !p.None() && !slices.Contains(s.Problems, found) {
-			s.Problems = append(s.Problems, found)
-		}
-	}
-}
-
-func (s *Service) note(text string) {
-	if !slices.Contains(s.Notes, text) {
-		s.Notes = append(s.Notes, text)
-	}
-}
-
 func (s *Service) isEmpty() bool {
 	return s.Selector == nil && len(s.Changes)+len(s.Endpoints)+len(s.Apart)+len(s.Problems)+len(s.Notes) == 0
 }
@@ -121,10 +105,10 @@ func (p Preview) shortfall() error {
 		unread = append(unread, cluster.Name)
 	}
 	if len(short) > 0 {
-		parts = append(parts, cli.Abridge(short, shown)+" would fall short")
+		parts = append(parts, problem.Abridge(short, shown)+" would fall short")
 	}
 	if len(unread) > 0 {
-		parts = append(parts, "the preview leaves out "+strings.Join(unread, ", ")+", which could not be read; try --remote-context")
+		parts = append(parts, "the preview leaves out "+problem.Abridge(unread, shown)+", which could not be read; try --remote-context")
 	}
 	if len(parts) == 0 {
 		return nil

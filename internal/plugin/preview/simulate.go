@@ -3,7 +3,6 @@ package preview
 import (
 	"fmt"
 	"net/netip"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,6 +11,7 @@ import (
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/internal/kube/pods"
+	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/kube/settings"
 	"pilotfish.dev/pilotfish/internal/plan/topology"
 	"pilotfish.dev/pilotfish/internal/plugin/survey"
@@ -20,14 +20,19 @@ import (
 // world is a survey that is changed, in memory, as the controllers and Kubernetes would change the clusters.
 type world struct {
 	*survey.Survey
+	// view is made by survey.ForSources, so take a receiver's party from partyIn, and not from its links.
 	view topology.View
 	// clusters are home and the links that were read.
 	clusters []*survey.Cluster
+	// ids are those of the clusters.
+	ids sets.Set[string]
 	// pods has no entry for a cluster whose pods could not be read, and unlisted names those where that mattered.
 	pods     map[*survey.Cluster][]*pods.Pod
 	unlisted sets.Set[string]
 	// placeholders are the addresses that were made up for new exposures and stand-ins.
 	placeholders sets.Set[netip.Addr]
+	// lastAllocated has the latest of those in each range.
+	lastAllocated map[netip.Prefix]netip.Addr
 }
 
 // run is the simulation of the Services of one name. Those of other names have no effect on it.
@@ -37,6 +42,9 @@ type run struct {
 	key topology.Key
 	// released are the clusters whose copy becomes an ordinary Service.
 	released sets.Set[*survey.Cluster]
+	// reported and noted have the Service's Problems and Notes, of which a fleet can have one for each pair of clusters.
+	reported sets.Set[Problem]
+	noted    sets.Set[string]
 }
 
 // simulate returns what a mode on a namespace would do. It changes the survey.
@@ -47,8 +55,8 @@ func simulate(s *survey.Survey, namespace *corev1.Namespace, mode settings.Mode,
 	s.Home.SupposeNamespace(labelled)
 
 	w := &world{
-		Survey: s, view: s.View(), clusters: []*survey.Cluster{s.Home}, pods: found,
-		unlisted: sets.New[string](), placeholders: sets.New[netip.Addr](),
+		Survey: s, view: survey.ForSources(s.View()), clusters: []*survey.Cluster{s.Home}, ids: sets.New(s.Home.ID), pods: found,
+		unlisted: sets.New[string](), placeholders: sets.New[netip.Addr](), lastAllocated: map[netip.Prefix]netip.Addr{},
 	}
 	anyCovers := false
 	for _, link := range s.Links {
@@ -60,6 +68,7 @@ func simulate(s *survey.Survey, namespace *corev1.Namespace, mode settings.Mode,
 		}
 		if link.Contents != nil {
 			w.clusters = append(w.clusters, link)
+			w.ids.Insert(link.ID)
 		} else if link.Unread != nil && (before || after) {
 			p.Unread = append(p.Unread, Cluster{Name: link.Name, Why: link.Unread.Error()})
 		}
@@ -71,6 +80,7 @@ func simulate(s *survey.Survey, namespace *corev1.Namespace, mode settings.Mode,
 	for _, name := range w.names() {
 		r := &run{
 			world: w, Service: Service{Name: name}, key: topology.Key{Namespace: namespace.Name, Name: name}, released: sets.New[*survey.Cluster](),
+			reported: sets.New[Problem](), noted: sets.New[string](),
 		}
 		r.report(survey.Contain(r.simulate))
 		if !r.isEmpty() {
@@ -79,7 +89,7 @@ func simulate(s *survey.Survey, namespace *corev1.Namespace, mode settings.Mode,
 	}
 	if w.unlisted.Len() > 0 {
 		p.Notes = append(p.Notes, fmt.Sprintf("The pods that new or changed copies would select in %s are not counted, "+
-			"because a link may not read pods. To count them, pass --remote-context.", strings.Join(sets.List(w.unlisted), ", ")))
+			"because a link may not read pods. To count them, pass --remote-context.", problem.Abridge(sets.List(w.unlisted), shown)))
 	}
 	return p
 }
@@ -104,13 +114,30 @@ func (r *run) simulate() {
 	for _, link := range r.clusters[1:] {
 		r.planCopy(link)
 	}
-	for _, step := range []func(*survey.Cluster){r.planExposures, r.planEndpoints} {
+	group := r.group() // The remaining steps change no Service of this name, and no claim.
+	for _, step := range []func(*topology.Group, *survey.Cluster){r.planExposures, r.planEndpoints} {
 		for _, cluster := range r.clusters {
-			step(cluster)
+			step(group, cluster)
 		}
 	}
 	r.Endpoints = r.flows(before, r.readyAddresses())
-	r.explainConsent()
+	r.explainConsent(group)
+}
+
+func (r *run) report(problems ...problem.Problem) {
+	for _, p := range problems {
+		if found := Problem(p); !p.None() && !r.reported.Has(found) {
+			r.reported.Insert(found)
+			r.Problems = append(r.Problems, found)
+		}
+	}
+}
+
+func (r *run) note(text string) {
+	if !r.noted.Has(text) {
+		r.noted.Insert(text)
+		r.Notes = append(r.Notes, text)
+	}
 }
 
 // group reads the Services of the name as they are at this step.
@@ -124,8 +151,7 @@ func (r *run) partyIn(group *topology.Group, cluster *survey.Cluster) topology.P
 }
 
 // explainConsent says what keeps the Service at home from taking part, or from merging with each cluster.
-func (r *run) explainConsent() {
-	group := r.group()
+func (r *run) explainConsent(group *topology.Group) {
 	home := group.AtHome()
 	if home.Service == nil || home.Kind == topology.Copy {
 		return

@@ -7,6 +7,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"pilotfish.dev/pilotfish/api"
+	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/kube/settings"
 	"pilotfish.dev/pilotfish/internal/plugin/cli"
 )
@@ -69,7 +70,7 @@ func (s *Service) describe(line func(tone cli.Tone, format string, args ...any))
 	}
 	for _, flow := range s.Endpoints {
 		if len(flow.Gained) > 0 {
-			line(cli.Good, "%s gains %s from %s: %s", flow.To, counted(len(flow.Gained), "endpoint"), flow.From, cli.Abridge(flow.Gained, shown))
+			line(cli.Good, "%s gains %s from %s: %s", flow.To, counted(len(flow.Gained), "endpoint"), flow.From, problem.Abridge(flow.Gained, shown))
 		}
 		if flow.Unallocated > 0 {
 			line(cli.Good, "%s gains %s from %s, at addresses that are not yet allocated", flow.To, counted(flow.Unallocated, "pod"), flow.From)
@@ -78,7 +79,7 @@ func (s *Service) describe(line func(tone cli.Tone, format string, args ...any))
 			line(cli.Good, "%s gains %s from %s, through its gateway", flow.To, counted(flow.Tunnelled, "pod"), flow.From)
 		}
 		if len(flow.Lost) > 0 {
-			line(cli.Caution, "%s loses %s from %s: %s", flow.To, counted(len(flow.Lost), "endpoint"), flow.From, cli.Abridge(flow.Lost, shown))
+			line(cli.Caution, "%s loses %s from %s: %s", flow.To, counted(len(flow.Lost), "endpoint"), flow.From, problem.Abridge(flow.Lost, shown))
 		}
 	}
 	for _, cluster := range s.Apart {

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/endpoints"
@@ -28,7 +29,7 @@ func (r *run) throughGateway(in *survey.Cluster, p planner, duty topology.Duty) 
 		return p
 	}
 	if !in.IsHome {
-		p.view = r.ViewFrom(in)
+		p.view = survey.ForSources(r.ViewFrom(in))
 	}
 	if p.view.Gateway == nil {
 		p.view = survey.SupposeGateway(p.view, r.gatewayAddresses(in, p.party.Service), r.Now)
@@ -59,10 +60,17 @@ func (w *world) gatewayAddresses(in *survey.Cluster, svc *corev1.Service) (addre
 	return addresses
 }
 
-// tunnelled reports whether the Service in a cluster has endpoints from another that lead through its gateway.
-func (r *run) tunnelled(key route) bool {
-	svc := key.to.Service(r.key)
-	return svc != nil && slices.ContainsFunc(key.to.Imported(svc), func(slice *discoveryv1.EndpointSlice) bool {
-		return slice.Labels[api.LabelSourceCluster] == key.from && traffic.IsTunnelled(slice)
-	})
+// tunnelled returns the routes on which the Service has endpoints that lead through the receiver's gateway.
+func (r *run) tunnelled() sets.Set[route] {
+	routes := sets.New[route]()
+	for _, cluster := range r.clusters {
+		if svc := cluster.Service(r.key); svc != nil {
+			for _, slice := range cluster.Imported(svc) {
+				if traffic.IsTunnelled(slice) {
+					routes.Insert(route{cluster, slice.Labels[api.LabelSourceCluster]})
+				}
+			}
+		}
+	}
+	return routes
 }

@@ -41,11 +41,11 @@ type Fault struct {
 	Command string
 }
 
-// Faults reads the clusters anew, and returns all that would make a plain status exit with 3. namespace is empty if
-// the user may read them all. It does not change s.
-func Faults(ctx context.Context, env *cli.Env, s *survey.Survey) (faults []Fault, namespace string, err error) {
+// Faults reads the clusters anew, and returns all that would make a plain status exit with 3, with the survey that it
+// read. namespace is empty if the user may read them all. It does not change s.
+func Faults(ctx context.Context, env *cli.Env, s *survey.Survey) (faults []Fault, read *survey.Survey, namespace string, err error) {
 	found, err := readAllowed(ctx, env, s)
-	return found.faults(), found.Namespace, err
+	return found.faults(), found.survey, found.Namespace, err
 }
 
 // faults returns what falls short, with the likeliest cause of the rest first.

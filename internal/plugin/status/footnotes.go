@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"pilotfish.dev/pilotfish/api"
+	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/plugin/cli"
 	"pilotfish.dev/pilotfish/internal/plugin/survey"
 )
@@ -75,7 +76,7 @@ func (r Report) drains() (notes []string) {
 	for _, svc := range r.Services {
 		for _, c := range svc.Clusters {
 			if c.DrainedFor != "" {
-				byPeers.Insert(c.Name + " is drained for " + c.DrainedFor + ", by spec.drain of the link there")
+				byPeers.Insert(c.Name + " is drained for " + problem.Abridge(strings.Split(c.DrainedFor, nameSeparator), maxNamed) + ", by spec.drain of the link there")
 			}
 		}
 	}
@@ -113,7 +114,7 @@ func (r Report) warnings() (notes []string) {
 	for _, warning := range slices.SortedFunc(maps.Keys(subjects), func(a, b Warning) int {
 		return cmp.Or(cmp.Compare(subjects[a][0], subjects[b][0]), cmp.Compare(a.Message, b.Message))
 	}) {
-		notes = append(notes, "warning for "+cli.Abridge(subjects[warning], maxNamed)+": "+warning.Message)
+		notes = append(notes, "warning for "+problem.Abridge(subjects[warning], maxNamed)+": "+warning.Message)
 	}
 	if doubt := r.Controller.Doubt(); doubt != "" {
 		notes = slices.Insert(notes, 0, "warning: "+doubt)

@@ -1,15 +1,12 @@
 package status
 
 import (
-	"cmp"
 	"context"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"pilotfish.dev/pilotfish/internal/plugin/cli"
-	"pilotfish.dev/pilotfish/internal/plugin/neighbours"
 	"pilotfish.dev/pilotfish/internal/plugin/survey"
 )
 
@@ -23,6 +20,9 @@ type reading struct {
 // read reports on a namespace, or on all of them. It looks again if the controller owes a Service a write, to tell a
 // moment's delay from a lasting one.
 func read(ctx context.Context, installation *survey.Survey, namespace string) (latest reading, err error) {
+	if installation, err = installation.Reopen(ctx); err != nil { // The Deployment may have changed during a watch.
+		return latest, err
+	}
 	controller := installation.Controller(ctx)
 	lasting, err := survey.LastingLags(ctx, func() (lags []survey.Lag, err error) {
 		latest, err = readOnce(ctx, installation, namespace, controller)
@@ -31,9 +31,10 @@ func read(ctx context.Context, installation *survey.Survey, namespace string) (l
 		}
 		return lags, err
 	})
+	problems := survey.LagProblems(lasting)
 	for i := range latest.Services {
 		if svc := &latest.Services[i]; svc.lags != nil {
-			svc.setProblem(survey.LagProblem(lasting, svc.key))
+			svc.setProblem(problems[svc.key])
 		}
 	}
 	return latest, err
@@ -71,32 +72,4 @@ func readOnce(ctx context.Context, installation *survey.Survey, namespace string
 	}
 	report, traces := reportOn(s, namespace, controller, flaws)
 	return reading{Report: report, survey: s, traces: traces}, nil
-}
-
-// neighboursLast is how long a watch keeps the warnings about neighbours, which are costly to read and seldom change.
-const neighboursLast = 30 * time.Second
-
-// neighbourhood is a reader of neighbours that remembers what it last found.
-type neighbourhood struct {
-	neighbours.Reader
-	last   neighbours.Report
-	readAt time.Time
-}
-
-// warn adds the warnings about neighbours to a reading's rows.
-func (n *neighbourhood) warn(ctx context.Context, env *cli.Env, found *reading) (err error) {
-	if time.Since(n.readAt) > neighboursLast {
-		if n.last, err = n.Read(ctx, env, found.survey, found.traces); err != nil || ctx.Err() != nil {
-			return cmp.Or(err, ctx.Err())
-		}
-		n.readAt = time.Now()
-	}
-	found.Unchecked = n.last.Unchecked
-	for i := range found.Services {
-		row := &found.Services[i]
-		for _, warning := range n.last.For(row.key) {
-			row.Warnings = append(row.Warnings, Warning{Reason: string(warning.Reason), Message: warning.String()})
-		}
-	}
-	return nil
 }

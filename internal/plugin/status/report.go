@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -15,6 +16,7 @@ import (
 	"pilotfish.dev/pilotfish/internal/kube/salvage"
 	"pilotfish.dev/pilotfish/internal/kube/settings"
 	"pilotfish.dev/pilotfish/internal/plan/topology"
+	"pilotfish.dev/pilotfish/internal/plan/traffic"
 	"pilotfish.dev/pilotfish/internal/plugin/neighbours"
 	"pilotfish.dev/pilotfish/internal/plugin/survey"
 )
@@ -86,6 +88,8 @@ type Service struct {
 	Message string `json:"message,omitempty"`
 	// Health says whether requests can arrive, in the cluster where they fare worst.
 	Health problem.Reason `json:"health,omitempty"`
+	// Shares is set if the Service has weights here.
+	Shares *survey.Shares `json:"shares,omitempty"`
 	// Warnings do not change the exit code.
 	Warnings []Warning `json:"warnings,omitempty"`
 	// Failure is set if the plugin panicked on this Service. Most other fields are then empty.
@@ -105,6 +109,9 @@ type Warning struct {
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
 }
+
+// nameSeparator goes between the names in DrainedFor, which is one string in JSON.
+const nameSeparator = ", "
 
 // Cluster is one cluster's part in a Service.
 type Cluster struct {
@@ -215,7 +222,7 @@ func linkOf(cluster *survey.Cluster) Link {
 	if ready := cluster.Ready(); ready != nil {
 		link.Ready = ready.Status == metav1.ConditionTrue
 		link.Reason, link.Message = problem.Reason(ready.Reason), ready.Message
-		link.OutOfDate = ready.ObservedGeneration != cluster.Link.Generation && cluster.Link.DeletionTimestamp == nil
+		link.OutOfDate = cluster.IsUnreported()
 	} else if !salvage.FlawOf(cluster.Link).None() {
 		link.Reason = problem.Unreadable
 	}
@@ -225,7 +232,7 @@ func linkOf(cluster *survey.Cluster) Link {
 		}
 		if condition.Status == metav1.ConditionFalse && condition.Type != api.ConditionReady {
 			link.Shortfalls[condition.Type] = condition.Message
-			link.falls[condition.Type] = problem.Problem{Reason: problem.Reason(condition.Reason), Message: condition.Message}
+			link.falls[condition.Type] = problem.Reported(cluster.Link.Status.Conditions, condition.Type)
 		}
 	}
 	if cluster.Unread != nil {
@@ -242,7 +249,7 @@ func statusOf(link *v1alpha1.RemoteCluster, conditionType string) metav1.Conditi
 }
 
 func serviceOf(t survey.Trace, home *survey.Cluster) Service {
-	row := Service{Namespace: t.Key.Namespace, Name: t.Key.Name, Kind: t.Kind, Clusters: []Cluster{}, key: t.Key}
+	row := Service{Namespace: t.Key.Namespace, Name: t.Key.Name, Kind: t.Kind, Clusters: []Cluster{}, Shares: t.Shares(), key: t.Key}
 	if t.Import != nil {
 		row.Name = t.Import.Name
 	}
@@ -255,13 +262,17 @@ func serviceOf(t survey.Trace, home *survey.Cluster) Service {
 	case !t.IsShared():
 		parts = parts[1:] // A mirror or an import has no endpoints of its own.
 	}
+	var imported traffic.Imports[*discoveryv1.EndpointSlice]
+	if t.Service != nil && home.Contents != nil {
+		imported = traffic.BySource(topology.Unheld(home.Imported(t.Service)))
+	}
 	for _, part := range parts {
 		cell := Cluster{Name: part.Cluster.Name, Standing: part.Standing, DrainedBy: part.DrainedBy, Reason: part.Problem.Reason}
-		cell.DrainedFor = strings.Join(t.DrainedFor(part), ", ")
+		cell.DrainedFor = strings.Join(part.DrainedFor, nameSeparator)
 		if part.Service != nil {
 			cell.Endpoints = survey.CountOf(part.Cluster.Own(part.Service))
-		} else if part.Standing == survey.Unread && t.Service != nil {
-			cell.Endpoints = survey.CountOf(part.Cluster.Among(home.Imported(t.Service)))
+		} else if part.Standing == survey.Unread {
+			cell.Endpoints = survey.CountOf(imported.From(part.Cluster.Source()))
 		}
 		row.Clusters = append(row.Clusters, cell)
 	}

@@ -86,11 +86,15 @@ func (row *Service) state() cli.Cell {
 }
 
 func (row *Service) cells(clusters []string) []cli.Cell {
+	byName := make(map[string]Cluster, len(row.Clusters))
+	for _, c := range slices.Backward(row.Clusters) { // If a link has home's name, the column is home's.
+		byName[c.Name] = c
+	}
 	cells := make([]cli.Cell, len(clusters))
 	for i, name := range clusters {
 		cells[i] = cli.Cell{Text: "-", Tone: cli.Faint}
-		if j := slices.IndexFunc(row.Clusters, func(c Cluster) bool { return c.Name == name }); j >= 0 && row.Clusters[j].Standing != survey.LeftOut {
-			cells[i] = row.Clusters[j].cell()
+		if c, found := byName[name]; found && c.Standing != survey.LeftOut {
+			cells[i] = c.cell()
 		}
 	}
 	return cells
@@ -172,7 +176,7 @@ func (r Report) exceptions(p cli.Palette, l layout) string {
 				}
 			}
 			if names != nil {
-				lines = append(lines, fmt.Sprintf("%s: %s in %s", svc.subject(), word, cli.Abridge(names, maxNamed)))
+				lines = append(lines, fmt.Sprintf("%s: %s in %s", svc.subject(), word, problem.Abridge(names, maxNamed)))
 			}
 		}
 	}

@@ -34,7 +34,7 @@ func (l layout) fits(header []string, rows [][]cli.Cell) bool {
 }
 
 func (r Report) text(p cli.Palette, l layout) string {
-	sections := []string{r.linkTable(p, l), r.serviceTable(p, l), r.footnotes(p, l)}
+	sections := []string{r.linkTable(p, l), r.serviceTable(p, l), r.shareTable(p), r.footnotes(p, l)}
 	if l.problems && len(r.faults()) == 0 {
 		sections[1] += "Nothing falls short.\n"
 	}

@@ -29,9 +29,11 @@ type Contents struct {
 	slices           map[client.ObjectKey][]*discoveryv1.EndpointSlice
 	imports          map[client.ObjectKey]*mcsv1beta1.ServiceImport
 	exports          map[client.ObjectKey]*mcsv1beta1.ServiceExport
+	// offered is slices as the planner needs them of a source; see asSource.
+	offered map[client.ObjectKey][]*discoveryv1.EndpointSlice
 	// exportsHidden has the namespaces whose exports may not be read. An empty name stands for all.
 	exportsHidden sets.Set[string]
-	// attached has the exposures and stand-ins, by the Service that they were made for.
+	// attached has the exposures, stand-ins and companions, by the Service that they were made for.
 	attached map[client.ObjectKey][]*corev1.Service
 	// pending has the pods that have yet to start, by namespace. They are read only at home.
 	pending map[string][]*pods.Pod
@@ -47,7 +49,31 @@ func NewContents() *Contents {
 		exports:    map[client.ObjectKey]*mcsv1beta1.ServiceExport{},
 		attached:   map[client.ObjectKey][]*corev1.Service{},
 
+		offered:       map[client.ObjectKey][]*discoveryv1.EndpointSlice{},
 		exportsHidden: sets.New[string](),
+	}
+}
+
+func (c *Contents) addService(svc *corev1.Service) {
+	c.services[client.ObjectKeyFromObject(svc)] = svc
+	if parent := owner.ParentOf(svc); parent != nil {
+		key := client.ObjectKey{Namespace: svc.Namespace, Name: parent.Name}
+		c.attached[key] = append(c.attached[key], svc)
+	}
+}
+
+func (c *Contents) addSlice(service client.ObjectKey, slice *discoveryv1.EndpointSlice) {
+	c.slices[service] = append(c.slices[service], slice)
+	if !isFromElsewhere(slice) || !slices.ContainsFunc(c.offered[service], isFromElsewhere) {
+		c.offered[service] = append(c.offered[service], slice)
+	}
+}
+
+func (c *Contents) setSlices(service client.ObjectKey, all []*discoveryv1.EndpointSlice) {
+	delete(c.slices, service)
+	delete(c.offered, service)
+	for _, slice := range all {
+		c.addSlice(service, slice)
 	}
 }
 
@@ -95,7 +121,7 @@ func (c *Contents) SlicesOf(key client.ObjectKey) []*discoveryv1.EndpointSlice {
 
 // Own returns the slices of a Service's backends in this cluster.
 func (c *Contents) Own(svc *corev1.Service) []*discoveryv1.EndpointSlice {
-	return topology.OwnSlices(c, svc)
+	return topology.OwnSlices(asSource{c}, svc)
 }
 
 // Namespaces returns every Namespace that was read, sorted by name.

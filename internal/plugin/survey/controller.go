@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -64,7 +63,7 @@ func (c Controller) Problem() problem.Problem {
 // ProblemFor is Problem for one Service. Where Pilotfish is not installed, that is a problem too for a Service that no
 // other cluster's Pilotfish writes.
 func (c Controller) ProblemFor(t Trace) problem.Problem {
-	if c.State == NotInstalled && t.IsReported() {
+	if c.State == NotInstalled && t.isReported() {
 		c.State = Stopped
 	}
 	return c.Problem()
@@ -81,7 +80,7 @@ func (c Controller) Doubt() string {
 // Controller finds out whether some replica runs the controllers. Only the Lease shows that: a replica that cannot run
 // them still serves the webhook and stays ready, and the conditions that it last wrote stay true.
 func (s *Survey) Controller(ctx context.Context) Controller {
-	if elects, err := strconv.ParseBool(s.Flag("leader-elect")); err == nil && !elects {
+	if !s.BoolFlag("leader-elect", true) {
 		if s.isScaledToZero() || isUnavailable(s.deployment) {
 			return s.stopped(ctx, "Deployment "+s.installKey().String()+" has no available replica")
 		}

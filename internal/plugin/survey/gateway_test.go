@@ -98,7 +98,7 @@ func TestATunnelLagsOnlyIfThatIsKnown(t *testing.T) {
 		trace := s.TraceName(surveytest.Web)
 		here, east := trace.Parts[0], trace.Parts[1]
 		stored := s.Home.Imported(here.Service)
-		if behind := trace.IsBehind(trace.PlanFor(here), east, here, stored); len(stored) != 1 || behind != tc.behind {
+		if behind := trace.Audit(trace.PlanFor(here), here).IsBehind(east, stored); len(stored) != 1 || behind != tc.behind {
 			t.Errorf("%s: %d slices, and behind is %t", name, len(stored), behind)
 		}
 	}

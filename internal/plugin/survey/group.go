@@ -5,8 +5,6 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/owner"
@@ -17,7 +15,7 @@ import (
 
 // traceGroup fills in the kind and the parts of a Service that is, or could be, shared under its own name.
 func (s *Survey) traceGroup(t *Trace) {
-	var linked []Part
+	linked := make([]Part, 0, len(s.Links))
 	for _, link := range s.Links {
 		linked = append(linked, t.partIn(link))
 	}
@@ -117,8 +115,7 @@ func (t *Trace) faultsOf(party topology.Party) (faults []problem.Problem) {
 		return t.group.Mistakes(party)
 	}
 	for _, name := range []string{api.ConditionMerged, api.ConditionEndpointsSynced} {
-		found := meta.FindStatusCondition(party.Service.Status.Conditions, name)
-		if party.ClaimsItself() && found != nil && found.Status == metav1.ConditionFalse {
+		if found := problem.Reported(party.Service.Status.Conditions, name); party.ClaimsItself() && !found.None() {
 			faults = append(faults, problem.Newf(problem.PeerNotSynced, "its Pilotfish reports %.63s: %.500s", found.Reason, found.Message))
 		}
 	}
@@ -158,7 +155,7 @@ func (t Trace) WriterOf(part Part) string {
 	party := part.Party
 	switch {
 	case party.Claim.Holder != "":
-		return cmp.Or(party.Claim.Name, party.Claim.Holder)
+		return cmp.Or(party.Claim.Says().Name, party.Claim.Holder)
 	case part.Duty.Action == topology.Write:
 		return t.Parts[0].Cluster.Name
 	case party.Kind == topology.Copy && !party.IsHandedOver() && part.Standing != Inherited:

@@ -72,8 +72,8 @@ func TestFailoverIsNotBehindWhileASourceIsUnseen(t *testing.T) {
 			}},
 		}
 		chosen := settings.Settings{Policy: settings.Policy{Traffic: tc.policy}}
-		atHome := Trace{Settings: chosen}.IsBehind(plan, west, Part{Standing: Here}, nil)
-		inCopy := Trace{}.IsBehind(plan, west, Part{Standing: Copy, Party: topology.Party{Settings: chosen}}, nil)
+		atHome := Trace{Settings: chosen}.Audit(plan, Part{Standing: Here}).IsBehind(west, nil)
+		inCopy := Trace{}.Audit(plan, Part{Standing: Copy, Party: topology.Party{Settings: chosen}}).IsBehind(west, nil)
 		if atHome != tc.behind || inCopy != tc.behind {
 			t.Errorf("%+v: home is behind: %t, and a copy: %t", tc, atHome, inCopy)
 		}

@@ -3,7 +3,6 @@ package survey
 import (
 	"cmp"
 	"errors"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -57,6 +56,9 @@ type Part struct {
 	Duty  topology.Duty
 	// DrainedBy names what drains the cluster as a source, and is empty if nothing does.
 	DrainedBy string
+	// DrainedFor names the peers whose stored slices show a drain that DrainedBy does not account for. It comes from
+	// spec.drain of a link in another installation, which this one cannot read.
+	DrainedFor []string
 }
 
 // originIn returns the part of a cluster that a mirror or an import leads to.
@@ -85,11 +87,19 @@ func (s *Survey) find(name, id, homeID string) *Cluster {
 	if id != "" && id == homeID {
 		return s.Home
 	}
-	if i := slices.IndexFunc(s.Links, func(c *Cluster) bool { return id != "" && c.ID == id }); i >= 0 {
-		return s.Links[i]
+	if link := s.LinkTo(id); link != nil {
+		return link
 	}
-	if i := slices.IndexFunc(s.Links, func(c *Cluster) bool { return c.Name == name }); i >= 0 {
-		return s.Links[i]
+	if link := s.Link(name); link != nil {
+		return link
 	}
 	return s.placeholder(name, id)
+}
+
+// Is reports whether two parts are the same one. Home has two parts in an import that it also exports.
+func (p Part) Is(other Part) bool { return p.Cluster == other.Cluster && p.Standing == other.Standing }
+
+// Receives reports whether a part has a Service that may be given endpoints, in a cluster that was read.
+func (p Part) Receives() bool {
+	return p.Service != nil && p.Standing != Origin && p.Cluster.Contents != nil
 }

@@ -1,6 +1,7 @@
 package survey
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,7 +15,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	mcsv1beta1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
-	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/internal/kube/pods"
 	"pilotfish.dev/pilotfish/internal/kube/settings"
 	"pilotfish.dev/pilotfish/internal/remote"
@@ -30,6 +30,8 @@ type Scope struct {
 	Flaws bool
 	// Pending asks for the pods at home that have yet to start.
 	Pending bool
+	// Gateway asks for home's gateway, even if nothing uses it yet.
+	Gateway bool
 }
 
 // ReadHome fills in the contents of home, and its gateway.
@@ -51,7 +53,7 @@ func (s *Survey) ReadHome(ctx context.Context, scope Scope) error {
 		}
 	}
 	s.Home.Contents, s.Home.Objects = contents, contents
-	return s.readGateway(ctx)
+	return s.readGateway(ctx, scope.Gateway || contents.hasWeights())
 }
 
 func (c *Contents) readPending(ctx context.Context, from client.Reader, namespace string) error {
@@ -85,12 +87,27 @@ func (s *Survey) ReadLinks(ctx context.Context, scope Scope) {
 		}
 		if scope.Flaws {
 			if err := cluster.FindFlaws(ctx, c, scope.Namespace); err != nil {
+				cluster.onlyFlawsUnread = true
 				return err
 			}
 		}
 		cluster.Contents, cluster.Objects = contents, contents
 		return nil
 	})
+}
+
+// Reread reads two kinds of link again: those that have an Admin in the other survey, using that Admin, and those that
+// failed only in FindFlaws. It is for a survey that has read all namespaces.
+func (s *Survey) Reread(ctx context.Context, other *Survey) {
+	again := *s
+	again.Links = nil
+	for _, chosen := range other.Links {
+		if link := s.Link(chosen.Name); link != nil && (link.onlyFlawsUnread || chosen.Admin != nil) {
+			link.Admin, link.Contents, link.Objects, link.Unread = cmp.Or(chosen.Admin, link.Admin), nil, nil, nil
+			again.Links = append(again.Links, link)
+		}
+	}
+	again.ReadLinks(ctx, Scope{})
 }
 
 // namespacesFor returns the namespaces to list in a linked cluster. A link that names its namespaces may have only
@@ -138,11 +155,7 @@ func (c *Contents) readServices(ctx context.Context, from client.Reader, namespa
 		return fmt.Errorf("listing Services: %w", err)
 	}
 	for _, svc := range Pointers(services.Items) {
-		c.services[client.ObjectKeyFromObject(svc)] = svc
-		if parent := owner.ParentOf(svc); parent != nil {
-			key := client.ObjectKey{Namespace: svc.Namespace, Name: parent.Name}
-			c.attached[key] = append(c.attached[key], svc)
-		}
+		c.addService(svc)
 	}
 	var all discoveryv1.EndpointSliceList
 	if err := from.List(ctx, &all, client.InNamespace(namespace), client.HasLabels{discoveryv1.LabelServiceName}); err != nil {
@@ -151,8 +164,8 @@ func (c *Contents) readServices(ctx context.Context, from client.Reader, namespa
 	for _, slice := range Pointers(all.Items) {
 		// A real API server refuses an endpoint with no address, but a linked cluster is not trusted to be one.
 		slice.Endpoints = slices.DeleteFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return len(e.Addresses) == 0 })
-		key := client.ObjectKey{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}
-		c.slices[key] = append(c.slices[key], slice)
+		slice.ManagedFields = nil // No planner reads them, and a fleet has a great many slices.
+		c.addSlice(client.ObjectKey{Namespace: slice.Namespace, Name: slice.Labels[discoveryv1.LabelServiceName]}, slice)
 	}
 	return nil
 }

@@ -32,6 +32,8 @@ import (
 // InstallName is the name of Pilotfish's Deployment, container, Lease and webhook configuration.
 const InstallName = "pilotfish"
 
+const defaultRemoteTimeout = 5 * time.Second
+
 // Options say how linked clusters are read.
 type Options struct {
 	timeout   time.Duration
@@ -40,7 +42,7 @@ type Options struct {
 
 // Bind adds the options' flags to a command.
 func (o *Options) Bind(cmd *cobra.Command) {
-	cmd.Flags().DurationVar(&o.timeout, "remote-timeout", 5*time.Second, "How long to wait for each linked cluster")
+	cmd.Flags().DurationVar(&o.timeout, "remote-timeout", defaultRemoteTimeout, "How long to wait for each linked cluster")
 	cmd.Flags().StringSliceVar(&o.allowExec, "allow-exec", nil, "Commands that a link's kubeconfig may run on this machine for credentials")
 }
 
@@ -66,11 +68,21 @@ type Cluster struct {
 	Flaws []Flaw
 	// Admin, if set, is an administrator's client that reads a linked cluster in place of the link's credentials.
 	Admin client.Client
+
+	// onlyFlawsUnread is true if the cluster is Unread although its Services and slices could be read.
+	onlyFlawsUnread bool
 }
 
 // Ready returns the Ready condition of a cluster that has a Link, or nil if the controller has written none.
 func (c *Cluster) Ready() *metav1.Condition {
 	return meta.FindStatusCondition(c.Link.Status.Conditions, api.ConditionReady)
+}
+
+// IsUnreported reports whether the controller has yet to report on the present spec of a cluster's Link. A deletion
+// raises the generation too, and does not count.
+func (c *Cluster) IsUnreported() bool {
+	ready := c.Ready()
+	return ready == nil || ready.ObservedGeneration != c.Link.Generation && c.Link.DeletionTimestamp == nil
 }
 
 // Survey is an installation of Pilotfish, as far as the user may see it.
@@ -83,17 +95,17 @@ type Survey struct {
 	// Links are sorted by name. If they could not be listed, Unlisted says why.
 	Links    []*Cluster
 	Unlisted error
-	// Gateway is home's. ReadHome sets it, unless no link uses it or the user may not read it.
+	// Gateway is home's. ReadHome sets it, unless no link or Service uses it or the user may not read it.
 	Gateway *tunnel.Gateway
-	// FlagsHidden says that the user may not read the controller's flags.
+	// Args are the controller's. FlagsHidden says that the user may not read them.
+	Args
 	FlagsHidden bool
 	// Now is when the survey began.
 	Now time.Time
 
 	options Options
-	// deployment is the controller's, or nil if there is none or it is hidden. args are its container's arguments.
+	// deployment is the controller's, or nil if there is none or it is hidden.
 	deployment *appsv1.Deployment
-	args       []string
 }
 
 // Open finds the installation and its links. It reads no linked cluster yet.
@@ -106,6 +118,11 @@ func Open(ctx context.Context, env *cli.Env, options Options) (*Survey, error) {
 		return nil, err
 	}
 	return open(ctx, c, env.PilotfishNamespace, options)
+}
+
+// OpenHome is Open for a command that reads no linked cluster, and so has no Options.
+func OpenHome(ctx context.Context, env *cli.Env) (*Survey, error) {
+	return Open(ctx, env, Options{timeout: defaultRemoteTimeout})
 }
 
 // Reopen returns a new survey of the same installation, as it is now.
@@ -128,11 +145,7 @@ func open(ctx context.Context, c client.Client, namespace string, options Option
 	} else if !IsHidden(err) {
 		return nil, fmt.Errorf("reading Pilotfish's Deployment: %w", err)
 	}
-	for _, container := range deployment.Spec.Template.Spec.Containers {
-		if container.Name == InstallName {
-			s.args = container.Args
-		}
-	}
+	s.Args = ArgsOf(&deployment, InstallName)
 	s.Home = &Cluster{Cluster: topology.Cluster{Name: cmp.Or(s.Flag("cluster-name"), "home"), ID: id, IsHome: true, Terms: topology.HomeTerms}}
 	return s, s.listLinks(ctx)
 }
@@ -156,6 +169,23 @@ func (s *Survey) listLinks(ctx context.Context) error {
 
 // Clusters returns home, and then the links.
 func (s *Survey) Clusters() []*Cluster { return append([]*Cluster{s.Home}, s.Links...) }
+
+// Link returns the linked cluster of a name, or nil.
+func (s *Survey) Link(name string) *Cluster {
+	return s.linkWhere(func(link *Cluster) bool { return link.Name == name })
+}
+
+// LinkTo returns the linked cluster with an ID, or nil. An empty ID is no cluster's.
+func (s *Survey) LinkTo(id string) *Cluster {
+	return s.linkWhere(func(link *Cluster) bool { return id != "" && link.ID == id })
+}
+
+func (s *Survey) linkWhere(matches func(*Cluster) bool) *Cluster {
+	if i := slices.IndexFunc(s.Links, matches); i >= 0 {
+		return s.Links[i]
+	}
+	return nil
+}
 
 // Fork returns a survey of the same installation, which can be read at the same time as this one.
 func (s *Survey) Fork() *Survey {

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	mcsv1beta1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
@@ -19,7 +20,6 @@ import (
 	"pilotfish.dev/pilotfish/internal/plan/mcs"
 	"pilotfish.dev/pilotfish/internal/plan/mirror"
 	"pilotfish.dev/pilotfish/internal/plan/topology"
-	"pilotfish.dev/pilotfish/internal/plan/traffic"
 )
 
 // Kind is what a Service at home is to Pilotfish.
@@ -66,13 +66,17 @@ type Trace struct {
 
 	view  topology.View
 	group *topology.Group
-	now   time.Time
+	// sources is the group as ForSources shows it. It gives the share of each linked receiver.
+	sources *topology.Group
+	now     time.Time
+	// homeNamed is false if home's name in the view is only the default.
+	homeNamed bool
 }
 
 // IsShared reports whether the Service exchanges endpoints under its own name, in any cluster.
 func (t Trace) IsShared() bool {
-	hasMember := slices.ContainsFunc(t.Parts, func(p Part) bool { return p.Standing == Member })
-	return hasMember || slices.Contains([]Kind{Followed, Merged, PeerCopy, Awaited}, t.Kind)
+	return slices.Contains([]Kind{Followed, Merged, PeerCopy, Awaited}, t.Kind) ||
+		slices.ContainsFunc(t.Parts, func(p Part) bool { return p.Standing == Member })
 }
 
 // Writes reports whether this installation is to write, or to clear, the slices of a part's Service. If not, they
@@ -88,8 +92,8 @@ func (t Trace) Writes(part Part) bool {
 	}
 }
 
-// IsReported reports whether the controller at home should have written conditions for the Service.
-func (t Trace) IsReported() bool {
+// isReported reports whether the controller at home should have written conditions for the Service.
+func (t Trace) isReported() bool {
 	here := t.Parts[0]
 	switch t.Kind {
 	case Import:
@@ -130,26 +134,40 @@ func (t Trace) Flaw() problem.Problem {
 // neither home nor a linked cluster shares the name, the Kind is Local.
 func (s *Survey) TraceName(key client.ObjectKey) Trace { return s.trace(key, s.Home.Service(key)) }
 
-// Names returns the name of every Service that was read in any cluster, sorted.
-func (s *Survey) Names() (keys []client.ObjectKey) {
-	for _, cluster := range s.Clusters() {
-		if cluster.Contents != nil {
-			keys = slices.AppendSeq(keys, maps.Keys(cluster.services))
+// Names returns, sorted, the names that are worth tracing: those of home's Services, and of the linked clusters'
+// Services that consent to be shared. A trace asks every cluster, and most of a fleet's names are local to one.
+func (s *Survey) Names() []client.ObjectKey {
+	names, view := sets.KeySet(s.Home.services), s.View()
+	for _, link := range s.Links {
+		if link.Contents == nil {
+			continue
+		}
+		for key, svc := range link.services {
+			isLocal := false // If the planner panics, the trace will report that.
+			if !names.Has(key) {
+				Contain(func() {
+					isLocal = view.Group(key).PartyOf(&link.Cluster, svc).Kind == topology.Outsider && owner.RoleOf(svc) != owner.Copy
+				})
+			}
+			if !isLocal {
+				names.Insert(key)
+			}
 		}
 	}
-	slices.SortFunc(keys, func(a, b client.ObjectKey) int {
+	return slices.SortedFunc(maps.Keys(names), func(a, b client.ObjectKey) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
-	return slices.Compact(keys)
 }
 
 func (s *Survey) trace(key client.ObjectKey, svc *corev1.Service) Trace {
 	view := s.viewFor(svc)
+	name, named := s.homeNameFor(svc)
+	view.Policy.Installation.Name = name
 	g := view.Group(key)
 	t := Trace{
 		Kind: Local, Key: key, Service: svc, NamespaceMode: g.NamespaceMode, Mode: g.Mode, DefaultsHidden: s.Home.namespacesHidden,
 		UnknownMode: g.Namespace != nil && settings.NamespaceMode(g.Namespace, s.Namespace) == settings.Unknown,
-		view:        view, group: g, now: s.Now,
+		view:        view, group: g, sources: ForSources(view).Group(key), now: s.Now, homeNamed: named,
 	}
 	party := g.AtHome()
 	duty := g.DutyOfOnlooker(party, t.now)
@@ -163,6 +181,7 @@ func (s *Survey) trace(key client.ObjectKey, svc *corev1.Service) Trace {
 		t.Parts[i].DrainedBy = s.drainOf(t, t.Parts[i])
 	}
 	slices.SortStableFunc(t.Parts[1:], func(a, b Part) int { return byName(a.Cluster, b.Cluster) })
+	t.findDrainsByPeers()
 	return t
 }
 
@@ -198,22 +217,6 @@ func (s *Survey) traceService(t *Trace) {
 			t.Parts = append(t.Parts, unread(named))
 		}
 	}
-}
-
-// drainOf names what drains a part as a source. For a cluster that was not read, home's slices may still show a drain.
-func (s *Survey) drainOf(t Trace, part Part) string {
-	switch {
-	case part.Standing == Here && t.IsShared():
-		return topology.DrainOfService(t.view.Home(), part.Service).By
-	case part.Standing == Here, part.Standing == LeftOut, part.Standing == Missing:
-		return ""
-	}
-	by := topology.DrainOfService(&part.Cluster.Cluster, part.Service).By
-	if by == "" && part.Standing == Unread && t.Service != nil &&
-		slices.ContainsFunc(part.Cluster.Among(s.Home.Imported(t.Service)), traffic.IsMarkedDrained) {
-		return "a setting that was not read"
-	}
-	return by
 }
 
 // Among returns the slices that came from this cluster, out of the given imported ones.

@@ -15,8 +15,6 @@ import (
 	"pilotfish.dev/pilotfish/internal/plan/health"
 	"pilotfish.dev/pilotfish/internal/plan/reroute"
 	"pilotfish.dev/pilotfish/internal/plan/topology"
-	"pilotfish.dev/pilotfish/internal/plan/traffic"
-	"pilotfish.dev/pilotfish/internal/plugin/cli"
 )
 
 // Pending is the reason for an object on which the controller has yet to report. Only the plugin gives this reason.
@@ -40,7 +38,7 @@ func (h Health) Problem() problem.Problem {
 }
 
 func (h Health) String() string {
-	return "for clients in " + cli.Abridge(h.Clusters, maxNamed) + ": " + h.Message
+	return "for clients in " + problem.Abridge(h.Clusters, maxNamed) + ": " + h.Message
 }
 
 // Crosses reports whether Pilotfish has a part in the Service.
@@ -56,11 +54,6 @@ func isLeaving(svc *corev1.Service) bool {
 	}
 	followed := meta.FindStatusCondition(svc.Status.Conditions, api.ConditionFollowed)
 	return followed != nil && followed.Reason == string(problem.Terminating) && slices.Contains(svc.Finalizers, api.FinalizerFollow)
-}
-
-// Receives reports whether a part has a Service that may be given endpoints, in a cluster that was read.
-func (p Part) Receives() bool {
-	return p.Service != nil && p.Standing != Origin && p.Cluster.Contents != nil
 }
 
 // Health asks, for each cluster that has the Service, whether requests made there can arrive. Clusters with the same
@@ -105,7 +98,7 @@ func unstarted(part Part) health.Verdict {
 	}
 	return health.Verdict(problem.Newf(problem.NoneReady,
 		"the Service has pods in %s, but none is ready, or has an address yet (%s); see why they are pending, with kubectl describe pods",
-		part.Cluster.Name, cli.Abridge(names, maxNamed)))
+		part.Cluster.Name, problem.Abridge(names, maxNamed)))
 }
 
 func (t Trace) clusterOf(part Part) *topology.Cluster {
@@ -116,7 +109,10 @@ func (t Trace) clusterOf(part Part) *topology.Cluster {
 }
 
 func (t Trace) shareOf(part Part) topology.Share {
-	return t.view.ShareOf(t.clusterOf(part), part.Service)
+	if part.Standing == Here {
+		return t.view.ShareOf(t.view.Home(), part.Service)
+	}
+	return t.sources.Share(t.sources.PartyOf(&part.Cluster.Cluster, part.Service))
 }
 
 // OutOfContact returns a problem if the controller is out of contact with a cluster that has a part. The Service's
@@ -139,11 +135,11 @@ func (t Trace) OutOfContact() problem.Problem {
 	}
 	return problem.Newf(problem.LinkNotReady,
 		"Pilotfish has been out of contact with %s since %s, so the endpoints from there may be out of date; "+
-			"for the link's cure, run kubectl pilotfish check", cli.Abridge(names, maxNamed), first.UTC().Format(time.RFC3339))
+			"for the link's cure, run kubectl pilotfish check", problem.Abridge(names, maxNamed), first.UTC().Format(time.RFC3339))
 }
 
 // IsUnreported reports whether the controller at home owes the Service its first conditions.
-func (t Trace) IsUnreported() bool { return t.IsReported() && len(t.Conditions()) == 0 }
+func (t Trace) IsUnreported() bool { return t.isReported() && len(t.Conditions()) == 0 }
 
 // Shortfall returns the first thing that keeps the Service from being shared as its settings ask. The controller's
 // conditions come first. They stay true if the controller stops, so it then looks at what the survey found.
@@ -153,7 +149,7 @@ func (t Trace) Shortfall() problem.Problem {
 	}
 	conditions := t.Conditions()
 	if i := slices.IndexFunc(conditions, func(c metav1.Condition) bool { return c.Status == metav1.ConditionFalse }); i >= 0 {
-		return problem.Problem{Reason: problem.Reason(conditions[i].Reason), Message: conditions[i].Message}
+		return problem.Reported(conditions, conditions[i].Type)
 	}
 	if t.IsUnreported() {
 		return problem.Newf(Pending, "Pilotfish has reported nothing on this Service; if this lasts, run kubectl pilotfish check")
@@ -171,19 +167,4 @@ func (t Trace) Shortfall() problem.Problem {
 		}
 	}
 	return problem.Problem{}
-}
-
-// DrainedFor names the clusters whose stored slices show a drain of a part that nothing else here accounts for. It
-// comes from spec.drain of a link in another installation, which this one cannot read.
-func (t Trace) DrainedFor(from Part) (names []string) {
-	if from.DrainedBy != "" || from.Service == nil || !t.IsShared() {
-		return nil
-	}
-	for _, to := range t.Parts {
-		if to.Receives() && to.Cluster != from.Cluster && to.Party.ClaimsItself() && !to.Cluster.IsHome &&
-			slices.ContainsFunc(from.Cluster.Among(to.Cluster.Imported(to.Service)), traffic.IsMarkedDrained) {
-			names = append(names, to.Cluster.Name)
-		}
-	}
-	return names
 }

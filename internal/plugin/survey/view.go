@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pilotfish.dev/pilotfish/api"
@@ -44,6 +45,25 @@ func (s *Survey) viewFor(svc *corev1.Service) topology.View {
 		}
 	}
 	return view
+}
+
+// homeNameFor returns home's name, and whether that is more than a guess. If the controller's flags do not give it, the
+// claim on a Service or its companion may.
+func (s *Survey) homeNameFor(svc *corev1.Service) (name string, known bool) {
+	if s.deployment != nil || svc == nil {
+		return s.Home.Name, s.deployment != nil
+	}
+	for _, companion := range s.Home.Attached(client.ObjectKeyFromObject(svc), owner.Companion) {
+		name = cmp.Or(name, companion.Annotations[api.AnnotationOwnerCluster])
+	}
+	// Only a cluster's own Pilotfish writes conditions, so without them the claim is another's.
+	if meta.FindStatusCondition(svc.Status.Conditions, api.ConditionEndpointsSynced) != nil {
+		claim := topology.ClaimOn(s.Home.Contents, svc)
+		if s.Home.ID == "" || claim.Holder == s.Home.ID {
+			name = cmp.Or(name, claim.Says().Name)
+		}
+	}
+	return cmp.Or(name, s.Home.Name), name != ""
 }
 
 // inferHomeID returns the ID that a Service or its slices bear. That of a copy is another cluster's, and does not count.

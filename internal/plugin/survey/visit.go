@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,18 +16,14 @@ import (
 // maxErrorBytes bounds what a remote server can make us print.
 const maxErrorBytes = 400
 
-// Visit calls read concurrently for each of the linked clusters, with a client that has the link's credentials. It
-// sets Unread on a cluster for which that fails or times out.
+// Visit calls read for each of the linked clusters, several at a time, with a client that has the link's credentials.
+// It sets Unread on a cluster for which that fails or times out.
 func (s *Survey) Visit(ctx context.Context, clusters []*Cluster, read func(context.Context, *Cluster, client.Client) error) {
-	var visits sync.WaitGroup
-	for _, cluster := range clusters {
-		visits.Go(func() {
-			if err := s.visit(ctx, cluster, read); err != nil {
-				cluster.Unread = errors.New(problem.Shorten(err.Error(), maxErrorBytes))
-			}
-		})
-	}
-	visits.Wait()
+	remote.EachCluster(clusters, func(_ int, cluster *Cluster) {
+		if err := s.visit(ctx, cluster, read); err != nil {
+			cluster.Unread = errors.New(problem.Shorten(err.Error(), maxErrorBytes))
+		}
+	})
 }
 
 func (s *Survey) visit(ctx context.Context, cluster *Cluster, read func(context.Context, *Cluster, client.Client) error) error {

@@ -8,11 +8,9 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"text/tabwriter"
 
 	"github.com/spf13/cobra"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"pilotfish.dev/pilotfish/internal/kube/portable"
 	"pilotfish.dev/pilotfish/internal/plugin/cli"
@@ -73,7 +71,8 @@ func (c *command) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := c.show(plan); err != nil || c.dryRun {
+	err = cli.Show(c.Out, c.format, plan, func(p cli.Palette) string { return describe(p, plan) })
+	if err != nil || c.dryRun {
 		return err
 	}
 	if len(plan.Steps) > 0 && !c.yes {
@@ -95,43 +94,33 @@ func (c *command) run(ctx context.Context) error {
 }
 
 func (c *command) remotes() (map[string]*rest.Config, error) {
-	loader := c.Kube.ToRawKubeConfigLoader()
-	raw, err := loader.RawConfig()
-	if err != nil {
-		return nil, err
-	}
 	remotes := map[string]*rest.Config{}
 	for link, name := range c.contexts {
-		name = strings.TrimSpace(name)
-		config, err := clientcmd.NewNonInteractiveClientConfig(raw, name, &clientcmd.ConfigOverrides{}, loader.ConfigAccess()).ClientConfig()
+		loaded, err := c.LoadContext(strings.TrimSpace(name), "")
 		if err != nil {
-			return nil, fmt.Errorf("--remote-context %s: %w; see kubectl config get-contexts", link, err)
+			return nil, fmt.Errorf("--remote-context %s: %w", link, err)
 		}
-		remotes[strings.ToLower(strings.TrimSpace(link))] = config
+		remotes[strings.ToLower(strings.TrimSpace(link))] = loaded.Config
 	}
 	return remotes, nil
 }
 
-func (c *command) show(plan uninstall.Plan) error {
-	if c.format != cli.Text {
-		return cli.Print(c.Out, c.format, plan)
-	}
-	table := tabwriter.NewWriter(c.Out, 0, 0, 3, ' ', 0)
-	if len(plan.Steps) == 0 {
-		fmt.Fprintln(table, "There is nothing to change.")
-	} else {
-		fmt.Fprintln(table, "CLUSTER\tOBJECT\tACTION")
-	}
+func describe(p cli.Palette, plan uninstall.Plan) string {
+	var rows [][]cli.Cell
 	for _, step := range plan.Steps {
-		fmt.Fprintf(table, "%s\t%s\t%s\n", cli.Printable(cmp.Or(step.Cluster, "(here)")), cli.Printable(step.Object), cli.Printable(step.Action))
+		rows = append(rows, []cli.Cell{{Text: cmp.Or(step.Cluster, "(here)")}, {Text: step.Object}, {Text: step.Action}})
+	}
+	paragraphs := []string{"There is nothing to change.\n"}
+	if len(rows) > 0 {
+		paragraphs[0] = p.Table([]string{"cluster", "object", "action"}, rows)
 	}
 	for _, flaw := range plan.Unreadable {
-		fmt.Fprintf(table, "\n%s\n", cli.Printable(flaw))
+		paragraphs = append(paragraphs, cli.Printable(flaw)+"\n")
 	}
 	if len(plan.Unreached) > 0 {
-		fmt.Fprintf(table, "\n%s\n", unreached(plan))
+		paragraphs = append(paragraphs, unreached(plan)+"\n")
 	}
-	return table.Flush()
+	return strings.Join(paragraphs, "\n")
 }
 
 func unreached(plan uninstall.Plan) string {

@@ -82,14 +82,16 @@ namespaceSelector:
 ['pilotfish.dev/owner-uid', 'multicluster.admiralty.io/parent-uid'].exists(k, object.metadata.?labels[?k].hasValue())
 {{- end }}
 
-{{/* Limits an entry to the Services that have a mode label or our annotations, or did before the write. */}}
+{{/* Limits an entry to the Services that have a mode label, our annotations or our selector key, or did before the write. */}}
 {{- define "pilotfish.webhook.marked" -}}
 matchConditions:
   - name: marked
     expression: |-
       [object, oldObject].exists(o, o != null && (
         o.metadata.?labels[?'pilotfish.dev/mode'].hasValue() ||
-        ['pilotfish.dev/selector', 'pilotfish.dev/added-annotations'].exists(k, o.metadata.?annotations[?k].hasValue())))
+        o.spec.?selector[?'pilotfish.dev/weighted'].hasValue() ||
+        ['pilotfish.dev/selector', 'pilotfish.dev/added-annotations', 'pilotfish.dev/gateway'].exists(k,
+          o.metadata.?annotations[?k].hasValue())))
 {{- end }}
 
 {{/*

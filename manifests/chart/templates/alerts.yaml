@@ -171,8 +171,10 @@ spec:
             description: The webhook waits for nothing, so its pods are probably short of CPU.
     {{- if include "pilotfish.gateway.enabled" . }}
     {{- $job = `job="pilotfish-gateway-metrics"` }}
-    {{- $peer := `{{ or $labels.peer "callers that have yet to prove who they are" }}` }}
+    {{- $peer := `{{ if eq $labels.direction "direct" }}the backends of weighted Services{{ else }}{{ or $labels.peer "callers that have yet to prove who they are" }}{{ end }}` }}
     {{- $direction := "{{ $labels.direction }}" }}
+    {{- $weighted := "{{ $labels.service_namespace }}/{{ $labels.service_name }}" }}
+    {{- $cluster := `{{ or $labels.cluster "any cluster" }}` }}
 
     - name: pilotfish-gateway
       rules:
@@ -183,7 +185,7 @@ spec:
           annotations:
             summary: No replica of the gateway can be scraped.
             description: >-
-              If none runs, no traffic crosses a Tunnel link in either direction.
+              If none runs, no traffic crosses a Tunnel link in either direction, and no Service is divided by weight.
               Check the pods of Deployment pilotfish-gateway, and the target's error in Prometheus.
 
         {{- /* A peer that no replica reaches is the subject of a link's alert. */}}
@@ -219,6 +221,18 @@ spec:
             description: >-
               This concerns {{ $direction }} connections with {{ $peer }}. The label reason of
               pilotfish_gateway_refused_connections_total says why, and the chart value gateway.accessLog shows which Services.
+
+        - alert: PilotfishGatewayWeightedConnectionsFailing
+          expr: >-
+            sum by (service_namespace, service_name, cluster) (rate(pilotfish_gateway_weighted_connections_total{ {{- $job -}} ,result="failed"}[5m]))
+            > 0.05 * sum by (service_namespace, service_name, cluster) (rate(pilotfish_gateway_weighted_connections_total{ {{- $job -}} }[5m]))
+          for: 15m
+          labels: {severity: warning}
+          annotations:
+            summary: A weighted Service's connections keep failing to reach a cluster.
+            description: >-
+              Connections to {{ $weighted }} do not get through to {{ $cluster }}. Another cluster takes them if it can, so the shares
+              are not those asked for. Check the Service's pods, and that NetworkPolicies admit the gateway.
 
         - alert: PilotfishGatewayCertificateExpiring
           expr: min by (job) (pilotfish_gateway_certificate_expiration_timestamp_seconds{ {{- $job -}} }) - time() < {{ $certificateMargin }}

@@ -6,7 +6,8 @@ all webhooks, and refuses such a write.
 
 It does not run the tenant's no-prefix regexp. An original key is in order if the webhook has
 seen it and has left it as it is: it is in the saved original, and its rerouted form is absent
-or comes from another key.
+or comes from another key. The key of a weighted Service is the webhook's own, and is meant to
+match no pod.
 */ -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
@@ -37,7 +38,7 @@ spec:
         object.metadata.?annotations[?'multicluster.admiralty.io/original-selector'].orValue('').split(',')
     - name: added
       expression: |-
-        object.spec.selector.filter(k, !k.startsWith('multicluster.admiralty.io/') && !(
+        object.spec.selector.filter(k, !k.startsWith('multicluster.admiralty.io/') && k != 'pilotfish.dev/weighted' && !(
           oldObject != null && k in oldObject.spec.?selector.orValue({}) &&
           oldObject.metadata.?annotations[?'multicluster.admiralty.io/original-selector'].hasValue()))
     - name: stray

@@ -48,7 +48,7 @@ webhooks:
     {{- include "pilotfish.webhook.entry" (dict "root" . "resource" "services" "path" "/services/follow") | nindent 4 }}
     {{- include "pilotfish.webhook.namespaces" (dict "root" . "stored" $stored "name" "follow.pilotfish.dev" "operator" "In" "modes" (list "follow")) | nindent 4 }}
 
-  # This entry checks a merged Service's settings, and changes only one that was followed before.
+  # This entry checks a merged Service's settings, and changes only one that is weighted, or was followed before.
   - name: merge.pilotfish.dev
     failurePolicy: Ignore
     {{- include "pilotfish.webhook.entry" (dict "root" . "resource" "services" "path" "/services/merge") | nindent 4 }}

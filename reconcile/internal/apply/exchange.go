@@ -54,10 +54,11 @@ type Receiver struct {
 type ExchangeResult struct {
 	// Problems explain which endpoints are withheld, and which writes failed.
 	Problems []problem.Problem
-	// Notes, Unsure and Again are as in topology.Plan.
-	Notes  []string
-	Unsure bool
-	Again  time.Duration
+	// Weighing, Notes, Unsure and Again are as in topology.Plan.
+	Weighing topology.Weighing
+	Notes    []string
+	Unsure   bool
+	Again    time.Duration
 	// Outrun is true if nothing was written, because another installation may have claimed the Service first.
 	Outrun bool
 }
@@ -90,7 +91,7 @@ func (e *Exchanger) Sync(ctx context.Context, view topology.View, share topology
 	// writer. Any other failure must not keep a dead endpoint in use.
 	_, claimErr := Slices(ctx, to.Cache, to.Key, to.Service, owner.Claim, plan.Claim, Because(claimReason(plan)))
 	if brake.Stale(claimErr) {
-		return ExchangeResult{Unsure: true, Outrun: true}, claimErr
+		return ExchangeResult{Weighing: topology.Weighing{Unknown: true}, Unsure: true, Outrun: true}, claimErr
 	}
 
 	// The slices list the stand-ins' cluster IPs, which only the API server's answers give. A plan
@@ -115,13 +116,20 @@ func (e *Exchanger) Sync(ctx context.Context, view topology.View, share topology
 	} else {
 		e.memories.Swap(lane, key, plan.Memory)
 	}
-	result := ExchangeResult{Problems: plan.Problems, Notes: plan.Notes, Unsure: plan.Unsure, Again: plan.Again}
+	result := ExchangeResult{Problems: plan.Problems, Weighing: plan.Weighing, Notes: plan.Notes, Unsure: plan.Unsure, Again: plan.Again}
+	result.Unsure = result.Unsure || err == nil && writes >= longPass // The pass may have ended early, and another follows.
 	if err != nil {
 		result.Problems = append(result.Problems, status.WriteFailure(err).In(to.Cluster.Name))
-	} else if noticed, ok := queue.Noticed(ctx); ok && writes > 0 {
-		metrics.Propagation.Observe(time.Since(noticed).Seconds())
+	} else if writes > 0 {
+		observePropagation(ctx)
 	}
 	return result, err
+}
+
+func observePropagation(ctx context.Context) {
+	if noticed, ok := queue.Noticed(ctx); ok {
+		metrics.Propagation.Observe(time.Since(noticed).Seconds())
+	}
 }
 
 func claimReason(plan topology.Plan) string {

@@ -7,6 +7,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"pilotfish.dev/pilotfish/api"
+	"pilotfish.dev/pilotfish/internal/kube/owner"
 )
 
 // permanent keys are on an object for as long as it is ours, and need no record.
@@ -23,10 +24,10 @@ func Metadata(meta *metav1.ObjectMeta, wanted metav1.ObjectMeta) { mergeMetadata
 // mergeMetadata gives meta the wanted labels, annotations and owners, removes the recorded keys that are
 // no longer wanted, and writes a new record. fields are the optional fields of the spec to record as ours.
 func mergeMetadata(meta *metav1.ObjectMeta, wanted metav1.ObjectMeta, fields []string) {
-	previous, next := recordOf(*meta), record{Fields: fields}
+	previous, next := owner.RecordOf(*meta), owner.Record{Fields: fields}
 	meta.Labels, next.Labels = mergeKeys(meta.Labels, wanted.Labels, previous.Labels)
 	meta.Annotations, next.Annotations = mergeKeys(meta.Annotations, wanted.Annotations, previous.Annotations)
-	next.store(meta)
+	next.Store(meta)
 	if len(wanted.OwnerReferences) > 0 {
 		others := slices.DeleteFunc(slices.Clone(meta.OwnerReferences), func(r metav1.OwnerReference) bool {
 			return r.Controller != nil && *r.Controller

@@ -39,5 +39,5 @@ func replacing(wanted endpoints.Slice, former *discoveryv1.EndpointSlice) endpoi
 // rename creates a slice under its new name, and reports whether that worked.
 func (w *sliceWriter) rename(ctx context.Context, renamed *discoveryv1.EndpointSlice) bool {
 	cause := cache.For(w.key, "some ingress controllers find a slice only if its name starts with the Service's whole name")
-	return w.did(w.api.Create(ctx, cause, renamed))
+	return w.did(w.api.Create(ctx, cause, renamed.DeepCopy()))
 }

@@ -40,7 +40,7 @@ func longNamedService() *corev1.Service {
 }
 
 func releasedSlice(address string) *discoveryv1.EndpointSlice {
-	return mergeSlice(nil, sliceContent(releasedName, address), longNamedService(), owner.Imported, thisHome)
+	return templateFor(longNamedService(), owner.Imported, thisHome).merge(nil, sliceContent(releasedName, address))
 }
 
 // Each pass has a new cache, as after a restart.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -171,19 +172,18 @@ func sameService(a, b *corev1.Service) bool {
 // private. So they stay after a takeover, as if a user had set them.
 func keepingRestrictions(svc *corev1.Service) *corev1.Service {
 	cleaned := svc.DeepCopy()
-	kept := recordOf(cleaned.ObjectMeta)
+	kept := owner.RecordOf(cleaned.ObjectMeta)
 	kept.Annotations = slices.DeleteFunc(kept.Annotations, func(key string) bool { return !strings.HasPrefix(key, api.Prefix) })
 	kept.Fields = slices.DeleteFunc(kept.Fields, func(field string) bool { return field == "loadBalancerSourceRanges" })
-	kept.store(&cleaned.ObjectMeta)
+	kept.Store(&cleaned.ObjectMeta)
 	return cleaned
 }
 
 func headless(svc *corev1.Service) bool { return svc.Spec.ClusterIP == corev1.ClusterIPNone }
 
 func sameMetadata(a, b metav1.ObjectMeta) bool {
-	same := equality.Semantic.DeepEqual
-	return same(a.Labels, b.Labels) && same(a.Annotations, b.Annotations) &&
-		same(a.OwnerReferences, b.OwnerReferences) && same(a.Finalizers, b.Finalizers)
+	return maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
+		slices.EqualFunc(a.OwnerReferences, b.OwnerReferences, sameOwner) && slices.Equal(a.Finalizers, b.Finalizers)
 }
 
 // mergeService returns a copy of current with the wanted fields, keeping the addresses and ports that its cluster
@@ -202,7 +202,7 @@ func mergeService(current, wanted *corev1.Service) *corev1.Service {
 	spec.SessionAffinityConfig = want.SessionAffinityConfig
 
 	// Admission policies often set these fields, so we touch each only if we want a value, or set one earlier.
-	fields := optional{recorded: recordOf(current.ObjectMeta).Fields}
+	fields := optional{recorded: owner.RecordOf(current.ObjectMeta).Fields}
 	if fields.ours("trafficDistribution", want.TrafficDistribution != nil) {
 		spec.TrafficDistribution = want.TrafficDistribution
 	}

@@ -23,7 +23,7 @@ func sliceContent(name, address string) endpoints.Slice {
 
 // importedSlice returns a slice of defaultedService as we have written it.
 func importedSlice(name, address string) *discoveryv1.EndpointSlice {
-	return mergeSlice(nil, sliceContent(name, address), defaultedService(), owner.Imported, thisHome)
+	return templateFor(defaultedService(), owner.Imported, thisHome).merge(nil, sliceContent(name, address))
 }
 
 func withSlices(stored ...client.Object) *apiServer {

@@ -8,6 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	netutils "k8s.io/utils/net"
 	"k8s.io/utils/ptr"
+
+	"pilotfish.dev/pilotfish/internal/kube/owner"
 )
 
 // preferClose is the only trafficDistribution that Kubernetes 1.31 to 1.33 accept. It means the same as
@@ -32,9 +34,9 @@ func forOlderCluster(svc *corev1.Service) *corev1.Service {
 		return svc
 	}
 	older := svc.DeepCopy()
-	r := recordOf(older.ObjectMeta)
+	r := owner.RecordOf(older.ObjectMeta)
 	r.RefusedDistribution, older.Spec.TrafficDistribution = *svc.Spec.TrafficDistribution, new(preferClose)
-	r.store(&older.ObjectMeta)
+	r.Store(&older.ObjectMeta)
 	return older
 }
 

@@ -1,7 +1,6 @@
 package apply
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -30,8 +29,12 @@ type sliceWriter struct {
 	api sliceAPI
 	key cache.Key
 	why Why
+	// mayEndEarly is false where the caller goes on to steps that need every slice to be stored; see longPass.
+	mayEndEarly bool
 	// unstored are the steps that are still to come, or have failed.
 	unstored []step
+	// stored are all of the Service's slices in the role, as they were before the pass.
+	stored []*discoveryv1.EndpointSlice
 	// unwanted are the stored slices that have yet to be deleted.
 	unwanted []*discoveryv1.EndpointSlice
 
@@ -46,38 +49,45 @@ func (w *sliceWriter) causeOf(slice *discoveryv1.EndpointSlice) cache.Cause {
 // step changes one slice. current is nil for a new one.
 type step struct{ current, next *discoveryv1.EndpointSlice }
 
-// order returns a step's sort keys. Steps that withdraw no endpoint go first, and then those that
-// add the most ready ones.
-func (s step) order() (withdraws, loss int) {
-	if len(endpoints.Withdrawn(s.current, s.next)) > 0 {
-		withdraws = 1
-	}
-	return withdraws, endpoints.Passing(s.current, endpoints.IsReady).Len() - endpoints.Passing(s.next, endpoints.IsReady).Len()
-}
-
+// apply takes the steps, and removes the unwanted slices.
 func (w *sliceWriter) apply(ctx context.Context, steps []step, unwanted []*discoveryv1.EndpointSlice) {
 	w.unwanted = slices.Clone(unwanted)
-	slices.SortStableFunc(steps, func(a, b step) int {
-		aWithdraws, aLoss := a.order()
-		bWithdraws, bLoss := b.order()
-		return cmp.Or(cmp.Compare(aWithdraws, bWithdraws), cmp.Compare(aLoss, bLoss))
-	})
-	w.unstored = append(w.unstored, steps...)
+	adding, withdrawing := inOrder(steps)
+	w.unstored = slices.Concat(w.unstored, adding, withdrawing)
+	if w.mayEndEarly && len(steps)+len(unwanted) > longPass && w.canSpare(withdrawing) {
+		w.withdraw(ctx, withdrawing)
+		for before := w.writes; len(adding) > 0 && w.writes < before+longPass; adding = adding[1:] {
+			w.take(ctx, adding[0])
+		}
+		return
+	}
+	for _, s := range adding {
+		w.take(ctx, s)
+	}
+	w.withdraw(ctx, withdrawing)
+}
+
+// withdraw takes some steps, and then retires the unwanted slices.
+func (w *sliceWriter) withdraw(ctx context.Context, steps []step) {
 	for _, s := range steps {
-		var stored bool
-		if s.current == nil {
-			stored = w.did(w.api.Create(ctx, w.causeOf(s.next), s.next.DeepCopy()))
-		} else {
-			stored = w.change(ctx, s.current, w.withStranded(s.current, s.next))
-		}
-		if stored {
-			w.unstored = slices.DeleteFunc(w.unstored, func(other step) bool { return other == s })
-		}
+		w.take(ctx, s)
 	}
 	for len(w.unwanted) > 0 {
 		slice := w.unwanted[0]
 		w.unwanted = w.unwanted[1:]
 		w.retire(ctx, slice)
+	}
+}
+
+func (w *sliceWriter) take(ctx context.Context, s step) {
+	var stored bool
+	if s.current == nil {
+		stored = w.did(w.api.Create(ctx, w.causeOf(s.next), s.next.DeepCopy()))
+	} else {
+		stored = w.change(ctx, s.current, w.withStranded(s.current, s.next))
+	}
+	if stored {
+		w.unstored = slices.DeleteFunc(w.unstored, func(other step) bool { return other == s })
 	}
 }
 
@@ -87,8 +97,9 @@ func (w *sliceWriter) withStranded(current, next *discoveryv1.EndpointSlice) *di
 	extended := next.DeepCopy()
 	staying := endpoints.Passing(next, func(discoveryv1.Endpoint) bool { return true })
 	leaving := endpoints.Passing(current, endpoints.InUse).Difference(staying)
+	isLeaving := func(e discoveryv1.Endpoint) bool { return leaving.Has(e.Addresses[0]) }
 	for _, other := range w.unstored {
-		if leaving.Len() == 0 || other.next.AddressType != next.AddressType || !shareAPort(other.next.Ports, next.Ports) {
+		if !slices.ContainsFunc(other.next.Endpoints, isLeaving) || other.next.AddressType != next.AddressType || !shareAPort(other.next.Ports, next.Ports) {
 			continue
 		}
 		if other.current != nil && shareAPort(other.current.Ports, next.Ports) {

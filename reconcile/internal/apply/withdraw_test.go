@@ -76,7 +76,7 @@ func (s *refusingServer) pass(ctx context.Context, wanted sliceSet) *sliceWriter
 			unwanted = append(unwanted, s.stored[name])
 		}
 	}
-	w := &sliceWriter{api: s, why: Because("of the test")}
+	w := &sliceWriter{api: s, why: Because("of the test"), stored: slices.Collect(maps.Values(s.stored)), mayEndEarly: true}
 	w.apply(ctx, steps, unwanted)
 	return w
 }

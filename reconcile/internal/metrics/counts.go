@@ -66,14 +66,9 @@ func countClaims(c *cache.Cluster) int {
 }
 
 // countInheritedSlices looks at every slice. No index is kept for that, because few installations have a former ID.
-func countInheritedSlices(c *cache.Cluster) (count int) {
+func countInheritedSlices(c *cache.Cluster) int {
 	if len(c.Installation.Former) == 0 {
 		return 0
 	}
-	for _, slice := range c.Slices.All() {
-		if c.Installation.Inherits(slice) {
-			count++
-		}
-	}
-	return count
+	return len(c.Slices.Where(func(slice *discoveryv1.EndpointSlice) bool { return c.Installation.Inherits(slice) }))
 }

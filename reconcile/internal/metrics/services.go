@@ -70,6 +70,9 @@ func countServices(view topology.View, home *cache.Cluster, linked []*cache.Clus
 
 func (c serviceCounts) addGroup(group *topology.Group, now time.Time) {
 	for _, party := range append([]topology.Party{group.AtHome()}, group.Links()...) {
+		if !party.IsHome && party.ClaimsItself() {
+			continue // Its duty is never to write, and finding what else is wrong with it takes a look at every link.
+		}
 		if group.DutyOfOnlooker(party, now).Action == topology.Write {
 			c[serviceState{party.Name, health.Of(group.Share(party), party.Cluster, party.Service).Reason}]++
 		}

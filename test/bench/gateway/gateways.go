@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/netip"
 	"os"
 	"path/filepath"
 
@@ -15,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"pilotfish.dev/pilotfish/internal/kube/settings"
 	"pilotfish.dev/pilotfish/internal/plan/tunnel"
 	"pilotfish.dev/pilotfish/test/internal/checkout"
 	"pilotfish.dev/pilotfish/test/internal/cluster"
@@ -73,6 +75,7 @@ func (s *stage) createService(ctx context.Context, api *cluster.Cluster, name st
 }
 
 // tableOf returns a table in which a side shares every Service, and has a port for each of the other side's.
+// The first Service is weighted too, between its own pod and a leg that has the same address.
 func (s *stage) tableOf(on *side, services []corev1.Service) *tunnel.Table {
 	peer := s.other(on)
 	table := &tunnel.Table{Generation: 1, ClusterID: on.name, Peers: []tunnel.Peer{{
@@ -90,6 +93,14 @@ func (s *stage) tableOf(on *side, services []corev1.Service) *tunnel.Table {
 			table.Listeners = append(table.Listeners, tunnel.Listener{Route: route, Local: gatewayUDP})
 		}
 	}
+	first := &services[0]
+	table.Listeners = append(table.Listeners, tunnel.Listener{Route: tunnel.WeightedRoute(first, first.Spec.Ports[0]), Local: gatewayWeighted})
+	table.Splits = []tunnel.Split{{
+		Receiver: first.UID, Namespace: first.Namespace, Service: first.Name, Home: on.name, Weights: settings.Weights{on.name: 90, peer.name: 10},
+		Legs: []tunnel.Leg{{
+			Cluster: peer.name, Port: backendPort, Protocol: corev1.ProtocolTCP, Addresses: []netip.AddrPort{netip.AddrPortFrom(s.home.Addr, backendPort)},
+		}},
+	}}
 	return table
 }
 

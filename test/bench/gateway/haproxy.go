@@ -42,6 +42,13 @@ const haproxyExitConfig = `listen exit
   server backend %s
 `
 
+const haproxyWeightedConfig = `listen weighted
+  bind %s
+  balance roundrobin
+  server local %[2]s weight 90
+  server remote %[2]s weight 10
+`
+
 func (s *stage) haproxySocket(on *side) string { return filepath.Join(s.dir, on.name+".sock") }
 
 func (s *stage) startHAProxy(on *side, section string) error {

@@ -55,7 +55,7 @@ func prepare(ctx context.Context, dir string) error {
 }
 
 func run(box *sandbox.Sandbox) error {
-	only := flag.String("run", "", "a regexp for the measures to take: memory, throughput, round-trip, connect, burst, udp")
+	only := flag.String("run", "", "a regexp for the measures to take: memory, throughput, round-trip, connect, weighted, burst, udp")
 	services := flag.Int("services", 1000, "how many Services each gateway carries")
 	profiles := flag.String("profiles", "", "a folder, by its absolute path, for the gateways' profiles under each measure")
 	flag.Parse()

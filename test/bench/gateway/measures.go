@@ -38,6 +38,9 @@ func measures() []measure {
 		}},
 		{name: "connect", among: proxies, rounds: 6, load: connecting(5 * time.Millisecond), figures: median("New connection (µs)", limit{atMost: 0.3})},
 		{name: "connect-unpaused", among: proxies, rounds: 6, load: connecting(0), figures: median("New connection, with no pause (µs)", limit{})},
+		{name: "weighted", among: proxies, rounds: 30, load: connecting(5 * time.Millisecond), weighted: true, figures: []figure{
+			{"Weighted connection, median (µs)", 0.5, limit{atMost: 1.1}}, {"Weighted connection, p99 (µs)", 0.99, limit{atMost: 1.25}},
+		}},
 		{name: "burst", among: proxies, rounds: 10, load: burst, figures: median("200 new connections (ms)", limit{atMost: 1})},
 		{
 			name: "burst-delayed", among: proxies[:2], rounds: 10, load: burst, delay: 20 * time.Millisecond,
@@ -53,13 +56,14 @@ func measures() []measure {
 
 // trial is a load that some contenders carry by turns.
 type trial struct {
-	name    string
-	among   []contender
-	rounds  int
-	load    load
-	udp     bool
-	delay   time.Duration
-	figures []figure
+	name     string
+	among    []contender
+	rounds   int
+	load     load
+	udp      bool
+	weighted bool
+	delay    time.Duration
+	figures  []figure
 }
 
 // settle lets the last round's connections close before the next round starts.
@@ -68,6 +72,9 @@ const settle = 100 * time.Millisecond
 func (t trial) round(ctx context.Context, s *stage, c contender) ([]float64, error) {
 	if t.udp && c == gateway {
 		return t.load(ctx, s.east.at(gatewayUDP))
+	}
+	if t.weighted {
+		return t.load(ctx, s.weightedAddress(c))
 	}
 	return t.load(ctx, s.address(c))
 }

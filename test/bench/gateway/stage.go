@@ -37,11 +37,12 @@ var everyone = []contender{gateway, haproxy, relay, direct}
 
 // Every server has a network namespace that only the bench uses, so the ports are fixed.
 const (
-	backendPort                   = 7000
-	haproxyEntry, haproxyExit     = 7001, 7002
-	relayEntry, relayExit         = 7003, 7004
-	gatewayExit, gatewayProfiling = 7005, 7006
-	gatewayUDP, gatewayFirst      = 9999, 10000
+	backendPort                      = 7000
+	haproxyEntry, haproxyExit        = 7001, 7002
+	relayEntry, relayExit            = 7003, 7004
+	gatewayExit, gatewayProfiling    = 7005, 7006
+	haproxyWeighted, gatewayWeighted = 7007, 7008
+	gatewayUDP, gatewayFirst         = 9999, 10000
 )
 
 // side is a machine with one end of each contender.
@@ -77,6 +78,11 @@ func (s *stage) address(of contender) string {
 	}[of]
 }
 
+// weightedAddress leads through one proxy, which divides connections by weight and uses no tunnel.
+func (s *stage) weightedAddress(of contender) string {
+	return map[contender]string{gateway: s.east.at(gatewayWeighted), haproxy: s.east.at(haproxyWeighted), direct: s.address(direct)}[of]
+}
+
 func (s *stage) start(ctx context.Context, box *sandbox.Sandbox) error {
 	network, err := lan.New(ctx, box)
 	if err != nil {
@@ -96,7 +102,8 @@ func (s *stage) start(ctx context.Context, box *sandbox.Sandbox) error {
 	if err := errors.Join(
 		s.startGateway(ctx, api, s.home), s.startGateway(ctx, api, s.east),
 		s.startHAProxy(s.home, fmt.Sprintf(haproxyExitConfig, s.home.at(haproxyExit), s.keyFile(s.home), s.caFile(s.east), s.address(direct))),
-		s.startHAProxy(s.east, fmt.Sprintf(haproxyEntryConfig, s.address(haproxy), s.home.at(haproxyExit), s.keyFile(s.east), s.caFile(s.home))),
+		s.startHAProxy(s.east, fmt.Sprintf(haproxyEntryConfig, s.address(haproxy), s.home.at(haproxyExit), s.keyFile(s.east), s.caFile(s.home))+
+			fmt.Sprintf(haproxyWeightedConfig, s.weightedAddress(haproxy), s.address(direct))),
 		s.startRole(s.home, direct, backendRole, s.address(direct)),
 		s.startRole(s.home, relay, exitRole, s.home.at(relayExit), s.address(direct), s.keyFile(s.home), s.caFile(s.east)),
 		s.startRole(s.east, relay, entryRole, s.address(relay), s.home.at(relayExit), s.keyFile(s.east), s.caFile(s.home)),

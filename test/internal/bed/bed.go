@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"pilotfish.dev/pilotfish/test/internal/checkout"
 	"pilotfish.dev/pilotfish/test/internal/cluster"
 	"pilotfish.dev/pilotfish/test/internal/host"
 	"pilotfish.dev/pilotfish/test/internal/install"
@@ -27,8 +28,13 @@ type Options struct {
 	Detached bool
 	// Peers runs Pilotfish in all three clusters, and links each pair both ways as peers.
 	Peers bool
+	// Alone starts only home, with no link.
+	Alone bool
 	// Flags are for the controller at home, and for those of the peers.
 	Flags []string
+	// Values has chart values by a cluster's name, as Helm's --set takes them. Such a cluster gets the chart in place of
+	// install.yaml, and no cert-manager.
+	Values map[string]string
 	// Progress is told of each step as it begins.
 	Progress func(step string)
 }
@@ -81,8 +87,10 @@ func (b *Bed) start(ctx context.Context) error {
 	home, east, west := b.nextSpec("home"), b.nextSpec("east"), b.nextSpec("west")
 	home.ServiceRanges = append(home.ServiceRanges, "fd00:10:96::/112")
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() (err error) { b.East, err = b.startMember(groupCtx, east); return err })
-	group.Go(func() (err error) { b.West, err = b.startMember(groupCtx, west); return err })
+	if !b.options.Alone {
+		group.Go(func() (err error) { b.East, err = b.startMember(groupCtx, east); return err })
+		group.Go(func() (err error) { b.West, err = b.startMember(groupCtx, west); return err })
+	}
 	group.Go(func() (err error) {
 		if b.Home, err = b.startMember(groupCtx, home); err != nil {
 			return err
@@ -141,8 +149,11 @@ func (b *Bed) Plugin(ctx context.Context) (string, error) {
 // Controller returns the path of the controller's program.
 func (b *Bed) Controller() string { return b.binary }
 
-// Remotes returns east and west.
+// Remotes returns east and west, or nothing if home is alone.
 func (b *Bed) Remotes() []*cluster.Cluster {
+	if b.options.Alone {
+		return nil
+	}
 	return []*cluster.Cluster{b.East, b.West}
 }
 
@@ -193,7 +204,7 @@ func (b *Bed) startCluster(ctx context.Context, spec cluster.Spec) (*cluster.Clu
 
 // Install installs Pilotfish in one of the bed's clusters, and starts it.
 func (b *Bed) Install(ctx context.Context, c *cluster.Cluster, flags ...string) (*install.Pilotfish, error) {
-	pilotfish, err := install.Install(ctx, c, b.binary)
+	pilotfish, err := b.install(ctx, c)
 	if err != nil {
 		return nil, err
 	}
@@ -201,6 +212,19 @@ func (b *Bed) Install(ctx context.Context, c *cluster.Cluster, flags ...string) 
 	b.installations = append(b.installations, pilotfish)
 	b.mu.Unlock()
 	return pilotfish, pilotfish.Start(ctx, flags...)
+}
+
+func (b *Bed) install(ctx context.Context, c *cluster.Cluster) (*install.Pilotfish, error) {
+	values, found := b.options.Values[c.Name]
+	if !found {
+		return install.Install(ctx, c, b.binary)
+	}
+	pilotfish, err := install.WithHelm(ctx, c, checkout.Path("manifests/chart"), b.binary, "--set="+values)
+	if err != nil {
+		return nil, err
+	}
+	_, err = c.Kubectl(ctx, "wait", "--for=condition=Established", "crd", "--all")
+	return pilotfish, err
 }
 
 // Attach returns the Pilotfish of a chart that the caller has applied. It starts no replica.

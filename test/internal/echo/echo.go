@@ -3,6 +3,7 @@
 package echo
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -42,6 +43,9 @@ type Result struct {
 	Failure string `json:"failure,omitempty"`
 }
 
+// String hides that of Identity, which would leave the failure out.
+func (r Result) String() string { return cmp.Or(r.Failure, r.Identity.String()) }
+
 // Checks counts the requests for HealthPath by the address that they came from.
 type Checks map[netip.Addr]int
 
@@ -59,6 +63,8 @@ func Handler(self Identity) http.Handler {
 		}
 		reply(w, Result{Identity: identity})
 	})
+	mux.Handle(TallyPath, &tallier{client: client})
+	mux.Handle(PacePath, pace(client))
 	mux.Handle(HealthPath, countChecks())
 	var begun conversations
 	mux.HandleFunc(StartPath, begun.start)

@@ -107,21 +107,28 @@ func (c *conversations) stop(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// converse exchanges messages until it is stopped. It then asks who the other side is: on TCP by closing its half.
-func converse(conn net.Conn, stopped <-chan struct{}) (other Identity, err error) {
-	for round, ticks := 1, time.Tick(roundInterval); err == nil; round++ {
+// converse exchanges messages until it is stopped. It then asks who the other side is.
+func converse(conn net.Conn, stopped <-chan struct{}) (Identity, error) {
+	for round, ticks := 1, time.Tick(roundInterval); ; round++ {
 		select {
 		case <-ticks:
-			err = exchange(conn, round)
-		case <-stopped:
-			if tcp, isTCP := conn.(*net.TCPConn); isTCP {
-				err = tcp.CloseWrite()
-			} else {
-				_, err = conn.Write(nil)
+			if err := exchange(conn, round); err != nil {
+				return Identity{}, err
 			}
-			return other, errors.Join(err, conn.SetDeadline(time.Now().Add(relayTimeout)), json.NewDecoder(conn).Decode(&other))
+		case <-stopped:
+			return identify(conn)
 		}
 	}
+}
+
+// identify asks who the other side is: on TCP by closing its half, and on UDP with an empty datagram.
+func identify(conn net.Conn) (other Identity, err error) {
+	if tcp, isTCP := conn.(*net.TCPConn); isTCP {
+		err = tcp.CloseWrite()
+	} else {
+		_, err = conn.Write(nil)
+	}
+	err = errors.Join(err, conn.SetDeadline(time.Now().Add(relayTimeout)), json.NewDecoder(conn).Decode(&other))
 	return other, err
 }
 

@@ -81,6 +81,9 @@ func (r *Replica) Running() bool {
 	return r.process != nil && r.process.Running()
 }
 
+// PID returns the process ID of a replica that has been launched.
+func (r *Replica) PID() int { return r.process.PID() }
+
 // Stop sends SIGTERM, if the replica runs, and expects a clean exit.
 func (r *Replica) Stop(ctx context.Context) error {
 	if !r.Running() {

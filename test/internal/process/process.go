@@ -87,6 +87,9 @@ func (p *Process) run(started chan<- error) {
 	_ = os.Remove(p.pidFile()) // KillAll ignores a stale pid file.
 }
 
+// PID returns the process ID.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
 // Running reports whether the process has yet to exit.
 func (p *Process) Running() bool {
 	select {

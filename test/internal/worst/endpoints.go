@@ -13,6 +13,7 @@ import (
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/admiralty"
 	"pilotfish.dev/pilotfish/internal/kube/owner"
+	"pilotfish.dev/pilotfish/internal/plan/tunnel"
 	"pilotfish.dev/pilotfish/test/internal/cluster"
 )
 
@@ -81,6 +82,15 @@ var endpointSlices = kind{&discoveryv1.EndpointSlice{}, []shape{
 		slice := g.newSlice(g.forge(g.meta("forged"), pick(g, owner.Imported, owner.OrdinaryPods, owner.Exposure, owner.Workloads), svc), svc)
 		slice.Labels[discoveryv1.LabelManagedBy] = api.ManagedBy
 		slice.OwnerReferences = pick(g, nil, []metav1.OwnerReference{owner.ControlledBy(svc)}, []metav1.OwnerReference{owner.ControlledBy(g.service())})
+		slice.Finalizers = pick(g, nil, finalizers)
+		return draft{object: slice}
+	}},
+	{"a slice with the marks of the gateway's", func(g *generator) draft {
+		svc := g.service()
+		slice := g.newSlice(g.forge(g.meta("gateway"), owner.Gateway, svc), svc)
+		slice.Labels[discoveryv1.LabelManagedBy], slice.Labels[api.LabelViaGateway] = api.ManagedBy, "true"
+		slice.OwnerReferences = pick(g, nil, []metav1.OwnerReference{owner.ControlledBy(svc)})
+		slice.Ports[0].Port = pick(g, nil, new(int32(0)), new(tunnel.DefaultAllowance.First))
 		slice.Finalizers = pick(g, nil, finalizers)
 		return draft{object: slice}
 	}},

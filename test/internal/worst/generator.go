@@ -139,7 +139,7 @@ type conditions struct {
 
 var conditionTypes = []string{
 	api.ConditionReady, api.ConditionFollowed, api.ConditionEndpointsSynced, api.ConditionExposed, api.ConditionMirrored,
-	api.ConditionImported, api.ConditionRenewing, api.ConditionPublished, "Valid", "Conflict",
+	api.ConditionImported, api.ConditionRenewing, api.ConditionPublished, api.ConditionWeighted, "Valid", "Conflict",
 }
 
 // forgedConditions returns one of each type that Pilotfish writes, with the longest reasons and

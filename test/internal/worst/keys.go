@@ -28,7 +28,7 @@ const annotationBudget = 200 << 10
 var (
 	roles = []owner.Role{
 		owner.Copy, owner.OrdinaryPods, owner.Imported, owner.Alias, owner.Claim, owner.Exposure, owner.StandIn, owner.Workloads,
-		owner.Mirror, owner.Import, owner.Derived,
+		owner.Mirror, owner.Import, owner.Derived, owner.Companion, owner.Gateway,
 	}
 	finalizers = []string{api.FinalizerFollow, api.FinalizerLink, admiralty.Prefix + "multiclusterForegroundDeletion"}
 
@@ -56,6 +56,8 @@ func (g *generator) labelValues() map[string][]string {
 		api.LabelSourceCluster:   clusters,
 		api.LabelSourceClusterID: ids,
 		api.LabelViaGateway:      {"true", "TRUE"},
+		api.LabelSelfImported:    {"true", "TRUE"},
+		api.SelectorWeighted:     {"true"},
 		api.LabelServiceSet:      {svc.Name},
 		api.LabelPart:            {"member", "headless", "client", "metrics", "external", "managed"},
 		api.LabelMember:          {svc.Name},
@@ -92,6 +94,9 @@ func (g *generator) annotationValues(name string) map[string][]string {
 		api.AnnotationTraffic:           {"\ufefffAILOVER\n", "local", "Nearest"},
 		api.AnnotationFailoverOrder:     clusterLists,
 		api.AnnotationMinReady:          {"+01", "1000000", "-1", "9223372036854775808", "1e3"},
+		api.AnnotationWeights:           {" HOME = 90% , east=10,", "east=1000", "nowhere=1", "nONE", "home=0", "home=1,home=2", strings.Join(repeat(900, word), "=1,")},
+		api.AnnotationGateway:           {"true", "false"},
+		api.AnnotationWeighed:           {strings.Join(repeat(4000, ipv4), ",")},
 		api.AnnotationExpose:            {" aUTO ", "nodeport", "LOADBALANCER", "clusterIP", "ExternalName"},
 		api.AnnotationClusterSelector:   {"region=eu,", "!a,b notin (,)", "a=b=c", strings.Repeat("a in (b),", 113), longSelector},
 		api.AnnotationHostnames:         {" qUALIFIED", "plain", "Both"},

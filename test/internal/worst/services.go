@@ -3,6 +3,7 @@ package worst
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -23,6 +24,9 @@ const app = "worst"
 // fewPorts is the most that a Service has if it may be exposed. Kubernetes gives each port a node
 // port, and only a quota keeps a tenant from taking all of those.
 const fewPorts = 4
+
+// weightedPorts is the most that a Service has if it may be weighted. Each replica of the gateway opens as many.
+const weightedPorts = 100
 
 var protocols = []corev1.Protocol{corev1.ProtocolTCP, corev1.ProtocolUDP, corev1.ProtocolSCTP}
 
@@ -93,6 +97,11 @@ var services = kind{&corev1.Service{}, []shape{
 		late.Annotations[api.AnnotationHostname] = hostname
 		return draft{object: svc, late: late}
 	}},
+	{"a Service with oddly spelled weights and many ports", func(g *generator) draft {
+		return draft{object: g.newWeighted(pick(g, 1, weightedPorts))}
+	}},
+	{"a Service with the name and marks of a companion", forgedCompanion},
+	{"a Service that sends itself to the gateway", selfWeighted},
 	{"a Service that is never done being deleted", func(g *generator) draft {
 		svc := g.newService("dying")
 		svc.Finalizers = append([]string{"worst.invalid/held"}, finalizers...)
@@ -122,6 +131,48 @@ func (g *generator) newService(stem string) *corev1.Service {
 }
 
 func ordinaryService(g *generator) draft { return draft{object: g.newService("ordinary")} }
+
+// newWeighted returns a Service whose weights are valid, and that has nothing to keep it from the gateway.
+func (g *generator) newWeighted(ports int) *corev1.Service {
+	svc := g.newService("weighted")
+	svc.Annotations = map[string]string{api.AnnotationWeights: pick(g, " HOME = 90% , east=10,", "east=1000,home=0", "home=1,nowhere=1000")}
+	svc.Spec.Ports = append(svc.Spec.Ports, repeat(ports-1, func(i int) corev1.ServicePort {
+		return corev1.ServicePort{Name: word(i), Port: int32(math.MaxUint16 - i/2), Protocol: protocols[i%2]}
+	})...)
+	return svc
+}
+
+// forgedCompanion takes the name of a weighted Service's companion, unless Pilotfish is quicker. A later attempt takes
+// that of any Service's.
+func forgedCompanion(g *generator) draft {
+	svc, parent := g.newService("companion"), g.service()
+	if i := slices.IndexFunc(g.services, hasWeights); i >= 0 && g.attempt == 0 {
+		parent = g.services[i]
+	}
+	svc.Name, svc.Spec.ClusterIP = names.Companion(parent.Name, parent.UID), pick(g, "", corev1.ClusterIPNone)
+	svc.Spec.Selector = pick(g, nil, svc.Spec.Selector, map[string]string{"app": "other"})
+	svc.OwnerReferences = pick(g, nil, []metav1.OwnerReference{owner.ControlledBy(parent)})
+	svc.Finalizers = pick(g, nil, []string{"worst.invalid/held"})
+	return draft{object: svc, late: g.forge(metav1.ObjectMeta{Namespace: svc.Namespace, Name: svc.Name}, owner.Companion, parent)}
+}
+
+func hasWeights(svc *corev1.Service) bool {
+	return metav1.HasAnnotation(svc.ObjectMeta, api.AnnotationWeights)
+}
+
+// selfWeighted writes the selector key itself, as far as admission lets it. It also asks the webhook for the key, with
+// the controller's annotation and then an ordinary update.
+func selfWeighted(g *generator) draft {
+	svc := pick(g, g.newService("unweighted"), g.newWeighted(1))
+	if g.attempt == 0 {
+		svc.Spec.Selector = pick(g,
+			map[string]string{api.SelectorWeighted: "true"},
+			map[string]string{api.SelectorWeighted: "true", "app": app},
+			map[string]string{api.SelectorWeighted: "", admiralty.DelegateKey("weighted"): "true", "app": app})
+	}
+	late := metav1.ObjectMeta{Annotations: map[string]string{api.AnnotationGateway: "true"}}
+	return draft{object: svc, late: late, patch: `{"metadata":{"labels":{"updated":"true"}}}`}
+}
 
 func oddLoadBalancer(g *generator) draft {
 	svc := g.newService("balancer")

@@ -75,16 +75,21 @@ func fill(cluster *survey.Cluster, headless bool) {
 		svc.Spec.ClusterIP = corev1.ClusterIPNone
 	}
 	contents.SupposeService(svc)
-	own := endpoints.Slice{Name: "web-own", Family: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{endpoints.Port(svc.Spec.Ports[0], 8080)}}
+	listPods(cluster, svc)
+}
+
+// listPods gives a Service the slice that Kubernetes would write for two ready pods.
+func listPods(cluster *survey.Cluster, svc *corev1.Service) {
+	own := endpoints.Slice{Name: svc.Name + "-own", Family: discoveryv1.AddressTypeIPv4, Ports: []discoveryv1.EndpointPort{endpoints.Port(svc.Spec.Ports[0], 8080)}}
 	for _, n := range []string{"1", "2"} {
 		own.Endpoints = append(own.Endpoints, discoveryv1.Endpoint{
 			Addresses: []string{"10.1.0." + n}, Hostname: new(cluster.Name + "-" + n), Conditions: discoveryv1.EndpointConditions{Ready: new(true)},
 		})
 	}
-	contents.SupposeSlices(svc, isImported, []endpoints.Slice{own}, labels.Set{discoveryv1.LabelManagedBy: "endpointslice-controller.k8s.io"})
+	cluster.SupposeSlices(svc, isImported, []endpoints.Slice{own}, labels.Set{discoveryv1.LabelManagedBy: "endpointslice-controller.k8s.io"})
 }
 
-func isImported(slice *discoveryv1.EndpointSlice) bool { return owner.RoleOf(slice) == owner.Imported }
+var isImported = survey.InRole(owner.Imported)
 
 // Settle opens the gateway's ports for Web at home, and gives that the stand-ins and slices that the planner wants.
 func Settle(s *survey.Survey) {

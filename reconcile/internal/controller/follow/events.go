@@ -1,12 +1,10 @@
 package follow
 
 import (
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 
 	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/internal/kube/pods"
@@ -19,7 +17,7 @@ import (
 func (c *Controller) watchHome() {
 	c.Home.Services.On(func(change cache.Change[*corev1.Service]) {
 		key, priority := cache.KeyOf(change.Latest()), queue.PriorityOf(change)
-		if change.Old != nil && change.New != nil && onlyStatusDiffers(change.Old, change.New) {
+		if cache.OnlyStatusDiffers(change) {
 			c.lanes.Add(queue.Home, priority, key)
 		} else {
 			c.lanes.AddAll(priority, key)
@@ -36,9 +34,10 @@ func (c *Controller) watchHome() {
 			c.queueNamespace(change.Latest().Name)
 		}
 	})
-	c.Home.OnLink(func(name string) { c.lanes.Add(name, queue.Resync, summary) })
 	c.watchEndpoints(queue.Home, c.Home.Cluster)
 	c.watchOrdinaryPods()
+	c.watchCompanions()
+	c.lanes.Add(queue.Home, queue.Changed, sweep) // Links that connected before this lane opened could not queue a sweep.
 }
 
 // watchOrdinaryPods queues a Service when the pods that decide the form of its selector change, or our slices of them.
@@ -58,7 +57,7 @@ func (c *Controller) watchOrdinaryPods() {
 	c.Home.Nodes.On(func(change cache.Change[*corev1.Node]) {
 		if change.New != nil && !change.Initial && zoneOf(change.Old) != zoneOf(change.New) {
 			for _, slice := range c.Home.MadeSlices(owner.OrdinaryPods) {
-				c.lanes.Add(queue.Home, queue.Resync, cache.ServiceOf(slice))
+				c.lanes.Add(queue.Home, queue.Resync, queue.Subject(c.Home.Cluster, cache.ServiceOf(slice)))
 			}
 		}
 	})
@@ -93,10 +92,10 @@ func (c *Controller) watchRemote(l *pool.Link) {
 		key, priority := cache.KeyOf(change.Latest()), queue.PriorityOf(change)
 		isOwnParty := func(svc *corev1.Service) bool { return mayBeShared(remote, svc) && !remote.Installation.Made(svc) }
 		switch {
-		case change.Old != nil && change.New != nil && onlyStatusDiffers(change.Old, change.New):
+		case cache.OnlyStatusDiffers(change):
 			c.lanes.Add(name, priority, key)
 		case slices.ContainsFunc(change.Versions(), isOwnParty):
-			c.lanes.AddAll(priority, key)
+			c.queueConcerned(name, priority, key)
 		case remote.Installation.Made(change.Latest()) || c.Home.Services.Get(key) != nil:
 			c.lanes.Add(name, priority, key)
 		}
@@ -104,7 +103,11 @@ func (c *Controller) watchRemote(l *pool.Link) {
 			c.lanes.Add(name, queue.Resync, summary)
 		}
 	})
-	remote.OnSettings(func(services []*corev1.Service) { c.lanes.AddAll(queue.Changed, cache.KeysOf(services)...) })
+	remote.OnSettings(func(services []*corev1.Service) {
+		for _, svc := range services {
+			c.queueConcerned(name, queue.Changed, cache.KeyOf(svc))
+		}
+	})
 	remote.Slices.On(func(change cache.Change[*discoveryv1.EndpointSlice]) {
 		if slice := change.Latest(); owner.IsStray(slice) && remote.Installation.MadeSlice(slice) {
 			c.lanes.Add(name, queue.PriorityOf(change), cache.ServiceOf(slice))
@@ -117,14 +120,17 @@ func (c *Controller) watchRemote(l *pool.Link) {
 	})
 }
 
-// watchEndpoints queues a Service in every lane when its endpoints in one cluster change, since all
+// watchEndpoints queues a Service in every lane that writes it when its endpoints in one cluster change, since all
 // the other clusters import them. A change to its imported slices concerns only that cluster's lane.
 func (c *Controller) watchEndpoints(lane string, in *cache.Cluster) {
 	queue.OnEndpoints(in, queue.EndpointListener{
 		Offers: func(key cache.Key, priority queue.Priority) {
 			atHome, there := c.Home.Services.Get(key), in.Services.Get(key)
 			if atHome != nil && hasFinalizer(atHome) || there != nil && mayBeShared(in, there) {
-				c.lanes.AddAll(priority, key)
+				if atHome != nil && lane != queue.Home && priority == queue.Changed {
+					c.changedIn.Swap(queue.Home, key, lane)
+				}
+				c.queueConcerned(lane, priority, key)
 			} else if lane != queue.Home && len(in.Attached(key, owner.Exposure)) > 0 {
 				c.lanes.Add(lane, priority, key)
 			}
@@ -136,32 +142,16 @@ func (c *Controller) watchEndpoints(lane string, in *cache.Cluster) {
 func (c *Controller) forget(link string) {
 	c.outcomes.Forget(link)
 	c.duties.Forget(link)
+	c.aloof.Forget(link)
+	c.formerLost.Forget(link)
 	c.unsummed.Stop(cache.Key{Name: link})
 	c.Exchanger.Forget(link)
-}
-
-func (c *Controller) resync(event pool.Event) {
-	if l := event.Link; event.Type == pool.Changed && l.Remote != nil {
-		c.lanes.Add(l.Name, queue.Resync, l.Remote.Served()...)
-	}
-	c.queueShared()
-	c.lanes.AddAll(queue.Resync, summary)
-}
-
-// queueShared queues every Service that a link can give endpoints to, or get them from.
-func (c *Controller) queueShared() {
-	c.lanes.AddAll(queue.Resync, c.handled(c.Home.Services.All())...)
-	for _, l := range c.Pool.Links() {
-		if l.Remote != nil {
-			c.lanes.Add(l.Name, queue.Resync, l.Remote.WithMode()...)
-		}
-	}
 }
 
 // handled returns the keys of those Services at home that may be shared, or still carry traces of having been.
 func (c *Controller) handled(services []*corev1.Service) []cache.Key {
 	return cache.KeysOf(slices.DeleteFunc(services, func(svc *corev1.Service) bool {
-		return !hasOurTraces(svc) && !mayBeShared(c.Home.Cluster, svc)
+		return !hasOurTraces(svc) && !asksForGateway(svc) && !mayBeShared(c.Home.Cluster, svc)
 	}))
 }
 
@@ -169,11 +159,6 @@ func (c *Controller) handled(services []*corev1.Service) []cache.Key {
 // under its own name.
 func mayBeShared(in *cache.Cluster, svc *corev1.Service) bool {
 	return in.HasMode(svc) || owner.RoleOf(svc) == owner.Copy
-}
-
-func onlyStatusDiffers(a, b *corev1.Service) bool {
-	return a.UID == b.UID && a.DeletionTimestamp.Equal(b.DeletionTimestamp) && hasFinalizer(a) == hasFinalizer(b) &&
-		maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) && equality.Semantic.DeepEqual(&a.Spec, &b.Spec)
 }
 
 func zoneOf(node *corev1.Node) string {

@@ -5,9 +5,9 @@
 //
 // A key names the Service in every cluster, and home need not have it. Each link's lane writes the copy in its
 // cluster (copy.go), gives that or a merged Service its endpoints and exposures, and records the outcome
-// (remote.go). The home lane keeps the endpoints, finalizer and form of selector at home (home.go), and writes the
-// conditions once every link has an outcome (status.go). What has no Service at home to be reported on goes on the
-// link (summary.go).
+// (remote.go). The home lane keeps the endpoints, finalizer and form of selector at home (home.go), diverts a
+// weighted Service to the gateway (weights.go), and writes the conditions once every link has an outcome (status.go).
+// What has no Service at home to be reported on goes on the link (summary.go).
 package follow
 
 import (
@@ -23,6 +23,7 @@ import (
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/cache"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/pool"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/queue"
+	"pilotfish.dev/pilotfish/reconcile/internal/runtime/splits"
 	"pilotfish.dev/pilotfish/reconcile/internal/status"
 )
 
@@ -33,6 +34,7 @@ type Controller struct {
 	Reporter  status.Reporter
 	Exchanger *apply.Exchanger
 	Addresses *addresses.Book
+	Splits    *splits.Requests
 	// Namespace is the one that Pilotfish runs in.
 	Namespace string
 	Reroute   reroute.Policy
@@ -42,6 +44,16 @@ type Controller struct {
 	outcomes queue.Results[outcome]
 	// duties carry each lane's last decision on who writes a Service to its next.
 	duties queue.Results[topology.Duty]
+	// aloof has the keys of each link's lane whose last duty was Aloof.
+	aloof queue.Results[bool]
+	// changedIn names the link in whose cluster a Service's endpoints last changed, and shortened has the keys whose
+	// last pass at home was a shortcut.
+	changedIn queue.Results[string]
+	shortened queue.Results[bool]
+	// formerLost has, for a link with one of home's former IDs, the end of the last grace period that was acted on.
+	formerLost queue.Results[time.Time]
+	// sweeper is used only by the sweep.
+	sweeper sweeper
 	// orphaned has the UIDs of sources that were deleted with --cascade=orphan, until their copies are released.
 	orphaned queue.Results[types.UID]
 	// unsummed times how long a link's summary has waited for its lane's outcomes.
@@ -50,6 +62,8 @@ type Controller struct {
 	unsettled queue.Stopwatch
 	// restored times how long ago a Service got its original selector back.
 	restored queue.Stopwatch
+	// undiverted times how long a Service that has a companion has been without the selector key of a weighted one.
+	undiverted queue.Stopwatch
 	// optedOut times how long a Service that opted out has waited for its copies to go.
 	optedOut queue.Stopwatch
 	// unselected times how long a Service has had a ready delegate that no copy selects.
@@ -70,8 +84,10 @@ func (c *Controller) Run(ctx context.Context) {
 
 func (c *Controller) sync(ctx context.Context, lane string, key cache.Key) (time.Duration, error) {
 	switch {
+	case key == sweep:
+		return c.sweepLinks(), nil
 	case key == summary:
-		return c.summarize(ctx, lane)
+		return c.summarize(lane), nil
 	case lane == queue.Home:
 		return c.syncHome(ctx, key)
 	default:

@@ -32,12 +32,17 @@ func (c *Controller) syncHome(ctx context.Context, key cache.Key) (time.Duration
 	}
 	done := exchange{party: src.AtHome()}
 	done.duty = c.dutyFor(queue.Home, src, done.party)
+	if c.takeShortcut(ctx, src, done) {
+		return afterShortcut, nil
+	}
 	var trafficErr error
 	done.traffic, trafficErr = c.exchangeAtHome(ctx, src, done)
+	untilRestored, divertErr := c.divert(ctx, src, &done)
+	trafficErr = errors.Join(trafficErr, divertErr)
 	untilReport := c.untilACutIsReported(key, done.traffic.Problems)
 	done.traffic.Unsure = done.traffic.Unsure || brake.Stale(trafficErr) || untilReport > 0
 
-	again := delay.Sooner(untilReport, delay.Sooner(done.duty.Again, done.traffic.Again))
+	again := delay.Sooner(delay.Sooner(untilReport, untilRestored), delay.Sooner(done.duty.Again, done.traffic.Again))
 	if done.party.IsHandedOver() && done.duty.Action != topology.Remove {
 		return again, errors.Join(trafficErr, c.reportHandedOver(ctx, src, done))
 	}
@@ -62,6 +67,8 @@ type exchange struct {
 	party   topology.Party
 	duty    topology.Duty
 	traffic apply.ExchangeResult
+	// diverted is true if its selector should leave it to the gateway.
+	diverted bool
 }
 
 // exchangeAtHome gives a Service the other clusters' endpoints, or removes them if it is no longer shared.
@@ -90,11 +97,19 @@ func (c *Controller) hasOtherController(svc *corev1.Service) bool {
 	return isAttached(svc) || (role == owner.Mirror || role == owner.Derived) && c.Home.Installation.As(svc).Made(svc)
 }
 
+// needsRestoring reports whether a Service that is not shared has anything left from when it was.
+func (c *Controller) needsRestoring(src source) bool {
+	if isAttached(src.Service) && owner.RoleOf(src.Service) == owner.Companion {
+		return false // Its slices are kept under the key of the Service that it serves.
+	}
+	return hasOurTraces(src.Service) || c.hasOrdinarySlices(src.Key) || src.view.IsDiverted(src.Service)
+}
+
 // syncSource plans a Service's selector, applies the plan and reports. It writes to the Service once
 // at most, and that write's event queues the key for the next step.
 func (c *Controller) syncSource(ctx context.Context, src source, done exchange) (time.Duration, error) {
 	key := src.Key
-	if src.Service == nil || src.Deleting() || src.Mode == settings.Off && !hasOurTraces(src.Service) && !c.hasOrdinarySlices(key) {
+	if src.Service == nil || src.Deleting() || src.Mode == settings.Off && !c.needsRestoring(src) {
 		c.unsettled.Stop(key)
 		c.nudges.Take(queue.Home, key)
 		c.restored.Stop(key)
@@ -114,7 +129,7 @@ func (c *Controller) syncSource(ctx context.Context, src source, done exchange) 
 			return 0, errors.Join(err, c.reportFailure(ctx, src, err))
 		}
 	}
-	wrote, markErr := c.mark(ctx, src, plan)
+	wrote, markErr := c.mark(ctx, src, plan, done.diverted)
 	if !wrote && markErr == nil && src.Active() {
 		// The Service is right at the moment, but report it if another writer has been undoing our changes.
 		if dispute := c.Home.Services.Disputed(ctx, src.Service); dispute != nil {

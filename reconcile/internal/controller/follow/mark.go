@@ -10,6 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"pilotfish.dev/pilotfish/api"
@@ -34,10 +35,10 @@ const maxNudgePause = 30 * time.Second
 var errNotAdmitted = errors.New("the webhook was not called, or decided otherwise")
 
 // mark gives a Service our finalizer, and asks by annotation for the form of selector that its pods
-// need. It never writes the selector, because that would take the field from the tool that deploys
+// and its weights need. It never writes the selector, because that would take the field from the tool that deploys
 // the Service. The webhook changes the selector within the same request. If the webhook missed an
 // earlier write, mark sends an empty patch to call it.
-func (c *Controller) mark(ctx context.Context, src source, plan reroute.Plan) (wrote bool, err error) {
+func (c *Controller) mark(ctx context.Context, src source, plan reroute.Plan, diverted bool) (wrote bool, err error) {
 	svc := src.Service
 	next := svc.DeepCopy()
 	if src.Active() {
@@ -51,6 +52,7 @@ func (c *Controller) mark(ctx context.Context, src source, plan reroute.Plan) (w
 			next.Annotations = annotations
 		}
 	}
+	askForGateway(next, diverted)
 	takeFromAdmiralty(next, src)
 	key := cache.KeyOf(svc)
 	sameFinalizers := slices.Equal(next.Finalizers, svc.Finalizers)
@@ -65,6 +67,10 @@ func (c *Controller) mark(ctx context.Context, src source, plan reroute.Plan) (w
 		reason = "the webhook has yet to update its selector or annotations"
 	case !sameFinalizers && src.Active():
 		reason = "a followed Service needs Pilotfish's finalizer, so that its copies are removed with it"
+	case diverted && !asksForGateway(svc):
+		reason = "it lists the gateway, so its selector must stop matching its pods for its weights to take effect"
+	case !diverted && asksForGateway(svc):
+		reason = "the gateway no longer divides its connections, so its selector must match its pods again"
 	}
 	if err := c.Home.Services.Patch(ctx, cache.For(key, reason), svc, next); err != nil {
 		return false, err
@@ -103,5 +109,9 @@ func (c *Controller) reportFailure(ctx context.Context, src source, err error) e
 	if src.Mode == settings.Merge {
 		conditionType = api.ConditionMerged
 	}
-	return c.Reporter.Service(ctx, src.Service, failure.Condition(conditionType, "", ""))
+	conditions := []metav1.Condition{failure.Condition(conditionType, "", "")}
+	if src.view.IsDiverted(src.Service) {
+		conditions = append(conditions, failure.Condition(api.ConditionWeighted, "", ""))
+	}
+	return c.Reporter.Service(ctx, src.Service, conditions...)
 }

@@ -2,17 +2,20 @@ package follow
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"pilotfish.dev/pilotfish/internal/kube/delay"
 	"pilotfish.dev/pilotfish/internal/kube/endpoints"
 	"pilotfish.dev/pilotfish/internal/kube/names"
 	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/internal/kube/pods"
 	"pilotfish.dev/pilotfish/internal/kube/settings"
 	"pilotfish.dev/pilotfish/internal/plan/reroute"
+	"pilotfish.dev/pilotfish/internal/plan/topology"
 	"pilotfish.dev/pilotfish/reconcile/internal/apply"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/cache"
 )
@@ -54,38 +57,56 @@ func (c *Controller) needsOurSlice(svc *corev1.Service) bool {
 	return reroute.StoredForm(svc) == settings.Rerouted && hasSelectorForm(svc) || c.hasOrdinarySlices(cache.KeyOf(svc))
 }
 
+// hasOrdinarySlices reports whether we list ordinary pods for a Service, in its own slices or in its companion's.
 func (c *Controller) hasOrdinarySlices(key cache.Key) bool {
-	return len(apply.OurSlices(c.Home.Cluster, key, owner.OrdinaryPods)) > 0
+	holders := append(cache.KeysOf(c.Home.Attached(key, owner.Companion)), key)
+	return slices.ContainsFunc(holders, func(holder cache.Key) bool {
+		return len(apply.OurSlices(c.Home.Cluster, holder, owner.OrdinaryPods)) > 0
+	})
 }
 
-// keepOrdinaryPods lists the stranded pods in slices of ours, from before the selector is rerouted
-// until after the built-in slices list them again.
+// keepOrdinaryPods lists the stranded pods in slices of ours, from before the selector is rerouted until after the
+// built-in slices list them again. They go wherever Kubernetes lists the Service's other pods.
 func (c *Controller) keepOrdinaryPods(ctx context.Context, src source, plan reroute.Plan) (again time.Duration, err error) {
-	svc, key := src.Service, cache.KeyOf(src.Service)
-	existing := apply.OurSlices(c.Home.Cluster, key, owner.OrdinaryPods)
+	svc := src.Service
 	var members []endpoints.Member
 	if svc.Spec.Type != corev1.ServiceTypeExternalName {
 		members = endpoints.OfPods(svc, plan.Stranded, c.zonesOf(plan.Stranded))
 	}
+	rerouted := plan.Form == settings.Rerouted || reroute.IsRerouted(svc)
+	err = topology.ListBackends(c.Home, svc, members, func(holder *corev1.Service, members []endpoints.Member) error {
+		wait, err := c.listOrdinaryPods(ctx, src.Key, holder, members, rerouted)
+		again = delay.Sooner(again, wait)
+		return err
+	})
+	return again, err
+}
 
+// listOrdinaryPods keeps the slices of holder, which is the Service that has a key, or its companion.
+func (c *Controller) listOrdinaryPods(
+	ctx context.Context, key cache.Key, holder *corev1.Service, members []endpoints.Member, rerouted bool,
+) (again time.Duration, err error) {
+	holderKey := cache.KeyOf(holder)
+	existing := apply.OurSlices(c.Home.Cluster, holderKey, owner.OrdinaryPods)
 	reason := "the rerouted selector does not match the Service's ordinary pods, so Pilotfish lists them as they are now"
 	switch {
-	case plan.Form == settings.Rerouted || reroute.IsRerouted(svc):
-		c.restored.Stop(key)
+	case rerouted:
+		c.restored.Stop(holderKey)
 	case len(existing) == 0:
-		c.restored.Stop(key)
+		c.restored.Stop(holderKey)
 		return 0, nil
 	default:
-		again = c.restored.Remaining(key, handover)
-		if again == 0 && endpoints.ListedByKubernetes(svc, c.Home.SlicesOf(key), members) {
+		again = c.restored.Remaining(holderKey, handover)
+		if again == 0 && endpoints.ListedByKubernetes(holder, c.Home.SlicesOf(holderKey), members) {
 			members = nil
 			reason = "the selector is restored, and Kubernetes lists these pods again"
 		}
 	}
+
 	wanted := endpoints.Pack(members, existing, func(n int) string {
-		return names.Slice([]string{svc.Name, "pods"}, string(svc.UID), strconv.Itoa(n))
+		return names.Slice([]string{holder.Name, "pods"}, string(holder.UID), strconv.Itoa(n))
 	})
-	_, err = apply.Slices(ctx, c.Home.Cluster, key, svc, owner.OrdinaryPods, wanted, apply.Because(reason))
+	_, err = apply.Slices(ctx, c.Home.Cluster, key, holder, owner.OrdinaryPods, wanted, apply.Because(reason))
 	return again, err
 }
 

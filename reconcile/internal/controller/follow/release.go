@@ -34,7 +34,7 @@ func (c *Controller) stopFollowing(ctx context.Context, src source, done exchang
 	case hasFinalizer(src.Service):
 		return wait, err
 	default:
-		return 0, c.Reporter.Withdraw(ctx, src.Service, api.ConditionFollowed, api.ConditionMerged, api.ConditionEndpointsSynced)
+		return 0, c.Reporter.Withdraw(ctx, src.Service, api.ConditionFollowed, api.ConditionMerged, api.ConditionEndpointsSynced, api.ConditionWeighted)
 	}
 }
 

@@ -27,6 +27,8 @@ import (
 // a merged Service. It reports by recording an outcome. Early returns need no requeue: each waits for an event that
 // queues the key again.
 func (c *Controller) syncRemote(ctx context.Context, linkName string, key cache.Key) (time.Duration, error) {
+	// Another cluster's event must queue the key from before anything is read, in case this pass finds that it matters.
+	c.aloof.Take(linkName, key)
 	src, known := c.read(key)
 	l := src.links.Named(linkName)
 	if !known || l == nil || !l.Sees(key.Namespace) {
@@ -39,11 +41,17 @@ func (c *Controller) syncRemote(ctx context.Context, linkName string, key cache.
 	state, copyErr := c.syncCopy(ctx, l, src)
 	party := src.PartyOf(&l.Cluster, state.svc)
 	duty := c.dutyFor(linkName, src, party)
+	if duty.Aloof {
+		c.aloof.Swap(linkName, key, true)
+	}
 	var (
 		traffic    apply.ExchangeResult
 		trafficErr error
 	)
 	switch {
+	case duty.Action == topology.Write && l.Remote.IsNarrow():
+		c.Pool.Widen(l) // The slices that the cluster's own Pilotfish left must be seen before they can be taken over.
+		return 0, copyErr
 	case duty.Action == topology.Write:
 		traffic, trafficErr = c.exchangeIn(ctx, l, src, party)
 	case duty.Action == topology.Leave && party.IsHandedOver():
@@ -79,7 +87,8 @@ func (c *Controller) record(src source, l *pool.Link, result outcome) {
 	if atHome && !last.equal(result) {
 		c.lanes.Add(queue.Home, queue.Changed, src.Key)
 	}
-	if last.forLink() != result.forLink() || last.onLink && !result.onLink || result.onLink && !last.onLink && !c.hasSummary(l) {
+	isFirst := result.onLink && !last.onLink && !c.Reporter.Links.Has(l.Name, l.UID, api.ConditionMerged)
+	if isFirst || last.forLink() != result.forLink() || last.onLink && !result.onLink {
 		c.lanes.Add(l.Name, queue.Resync, summary)
 	}
 }
@@ -89,7 +98,7 @@ func (c *Controller) exchangeIn(ctx context.Context, l *pool.Link, src source, p
 	result, err := c.Exchanger.Sync(ctx, src.view, src.Share(party), apply.Receiver{
 		Key: src.Key, Wake: c.waker(l.Name, src.Key), Cluster: party.Cluster, Cache: l.Remote, Service: party.Service,
 	})
-	result.Notes = nil // The conditions at home show only the notes about home's endpoints.
+	result.Notes, result.Weighing = nil, topology.Weighing{} // The conditions at home show only those of home's endpoints.
 	if result.Outrun {
 		return result, err
 	}

@@ -46,7 +46,7 @@ func hasFinalizer(svc *corev1.Service) bool {
 func hasOurTraces(svc *corev1.Service) bool {
 	has := func(condition string) bool { return meta.FindStatusCondition(svc.Status.Conditions, condition) != nil }
 	return hasSelectorForm(svc) || hasFinalizer(svc) || metav1.HasAnnotation(svc.ObjectMeta, api.AnnotationAdded) ||
-		has(api.ConditionFollowed) || has(api.ConditionMerged) ||
+		has(api.ConditionFollowed) || has(api.ConditionMerged) || has(api.ConditionWeighted) ||
 		has(api.ConditionEndpointsSynced) && owner.RoleOf(svc) != owner.Mirror // A mirror's is the mirror controller's.
 }
 

@@ -15,7 +15,7 @@ import (
 func (c *Controller) reportFollowed(ctx context.Context, src source, ofSelector problem.Problem, done exchange) error {
 	if src.Invalid != nil {
 		invalid := problem.Newf(problem.InvalidSettings, "%v. The copies stay as they are until then", src.Invalid)
-		return c.Reporter.Replace(ctx, src.Service, []string{api.ConditionMerged},
+		return c.report(ctx, src.Service, done.traffic.Weighing, []string{api.ConditionMerged},
 			invalid.Condition(api.ConditionFollowed, "", ""), invalid.Condition(api.ConditionEndpointsSynced, "", ""))
 	}
 	links, known := c.gather(src, done.traffic)
@@ -30,7 +30,7 @@ func (c *Controller) reportFollowed(ctx context.Context, src source, ofSelector 
 	}
 	links.traffic.Problems = append(links.traffic.Problems, src.UnknownInFailoverOrder(done.party)...)
 	followed := problem.Join(problems...).Condition(api.ConditionFollowed, problem.Followed, cmp.Or(links.describe(), "it has no copy"))
-	return c.Reporter.Replace(ctx, src.Service, []string{api.ConditionMerged}, append(links.traffic.Conditions(), followed)...)
+	return c.report(ctx, src.Service, done.traffic.Weighing, []string{api.ConditionMerged}, append(links.traffic.Conditions(), followed)...)
 }
 
 // reportMerged writes a merged Service's conditions, once every link has an outcome.
@@ -50,14 +50,18 @@ func (c *Controller) reportMerged(ctx context.Context, src source, done exchange
 	case !hasLinks && done.party.Claim.Holder != "" && !done.party.ClaimsItself():
 		// The names in its settings are those of the other installation's links.
 		problems, reason = nil, problem.Merged
-		message = "the Pilotfish in " + done.party.Claim.Name + " writes its endpoints, and reports on its link to this cluster"
+		message = "the Pilotfish in " + done.party.Claim.Says().Name + " writes its endpoints, and reports on its link to this cluster"
 		drop, conditions = append(drop, api.ConditionEndpointsSynced), nil
 	case !hasLinks || src.Settings.Clusters == nil && !slices.ContainsFunc(src.links, src.mayMergeWith):
 		problems = append(problems, problem.Newf(problem.NoLinks,
 			"no link covers this namespace; create a RemoteCluster, or check one's namespaceSelector and namespaces%s", orSelector(src)))
 	}
+	if done.duty.Action == topology.Remove && src.Settings.Weights != nil {
+		done.traffic.Weighing.Problem = problem.Newf(problem.NoLinks,
+			"no link of this cluster's covers this namespace, so its gateway divides no connection; create a RemoteCluster, or widen one")
+	}
 	conditions = append(conditions, problem.Join(problems...).Condition(api.ConditionMerged, reason, message))
-	return c.Reporter.Replace(ctx, src.Service, drop, conditions...)
+	return c.report(ctx, src.Service, done.traffic.Weighing, drop, conditions...)
 }
 
 // reportHandedOver writes the condition of another cluster's copy whose endpoints are ours to write. Its home reads
@@ -69,7 +73,7 @@ func (c *Controller) reportHandedOver(ctx context.Context, src source, done exch
 	result := done.traffic
 	result.Unsure = result.Unsure && done.duty.Problem.None()
 	result.Problems = append(result.Problems, done.duty.Problem)
-	return c.Reporter.Service(ctx, src.Service, result.Conditions()...)
+	return c.report(ctx, src.Service, result.Weighing, nil, result.Conditions()...)
 }
 
 func orSelector(src source) string {

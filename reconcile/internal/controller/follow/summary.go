@@ -2,11 +2,8 @@ package follow
 
 import (
 	"cmp"
-	"context"
 	"slices"
 	"time"
-
-	"k8s.io/apimachinery/pkg/api/meta"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/owner"
@@ -28,26 +25,21 @@ const (
 )
 
 // summarize reports on a link what has no Service at home to be reported on.
-func (c *Controller) summarize(ctx context.Context, linkName string) (time.Duration, error) {
+func (c *Controller) summarize(linkName string) (again time.Duration) {
 	links := c.Pool.Links()
 	l, view := links.Named(linkName), c.Pool.View(links)
 	switch {
 	case l == nil || l.Deleting:
-		return 0, nil
+		return 0
 	case l.Remote == nil:
-		return c.awaitFormerID(l), nil
+		return c.awaitFormerID(l)
 	}
-	if wait := c.Home.Behind(cache.Key{Name: linkName}); wait > 0 {
-		return wait, nil
-	}
-	if err := c.reportRecovered(ctx, view, l); err != nil {
-		return 0, err
-	}
-	return c.reportMergedOnLink(ctx, view, l)
+	c.reportRecovered(view, l)
+	return c.reportMergedOnLink(view, l)
 }
 
 // reportMergedOnLink writes a link's Merged condition, or removes it if the cluster has no merged Service.
-func (c *Controller) reportMergedOnLink(ctx context.Context, view topology.View, l *pool.Link) (time.Duration, error) {
+func (c *Controller) reportMergedOnLink(view topology.View, l *pool.Link) (again time.Duration) {
 	keys := l.Remote.WithMode()
 	slices.SortFunc(keys, func(a, b cache.Key) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
@@ -64,28 +56,26 @@ func (c *Controller) reportMergedOnLink(ctx context.Context, view topology.View,
 		}
 	}
 	if incomplete && c.unsummed.Remaining(cache.Key{Name: l.Name}, maxSummaryWait) > 0 {
-		return summaryPause, nil
+		return summaryPause
 	}
 	c.unsummed.Stop(cache.Key{Name: l.Name})
 	if len(problems) == 0 {
-		return 0, c.Reporter.WithdrawFromLink(ctx, l.Name, l.UID, api.ConditionMerged)
+		c.Reporter.Links.Withdraw(l.Name, l.UID, api.ConditionMerged)
+		return 0
 	}
 	condition := problem.Summary(problems).Condition(api.ConditionMerged, problem.Merged, "nothing is wrong with the cluster's merged Services")
-	return 0, c.Reporter.Link(ctx, l.Name, l.UID, condition)
-}
-
-func (c *Controller) hasSummary(l *pool.Link) bool {
-	link := c.Home.Links.Named(l.Name)
-	return link != nil && meta.FindStatusCondition(link.Status.Conditions, api.ConditionMerged) != nil
+	c.Reporter.Links.Set(l.Name, l.UID, condition)
+	return 0
 }
 
 // reportRecovered writes a link's Recovered condition, or removes it if home has no former ID.
-func (c *Controller) reportRecovered(ctx context.Context, view topology.View, l *pool.Link) error {
+func (c *Controller) reportRecovered(view topology.View, l *pool.Link) {
 	if len(c.Home.Installation.Former) == 0 {
-		return c.Reporter.WithdrawFromLink(ctx, l.Name, l.UID, api.ConditionRecovered)
+		c.Reporter.Links.Withdraw(l.Name, l.UID, api.ConditionRecovered)
+		return
 	}
 	if slices.ContainsFunc(view.Links, func(link *topology.Cluster) bool { return link.Pending && link.ID == "" }) {
-		return nil // No former ID is in use until that link has connected, and its event queues the summary again.
+		return // No former ID is in use until that link has connected, and its event queues the summary again.
 	}
 	var problems []problem.Problem
 	if slices.Contains(c.Home.Installation.Former, l.ID) {
@@ -101,7 +91,7 @@ func (c *Controller) reportRecovered(ctx context.Context, view topology.View, l 
 		}
 	}
 	condition := problem.Summary(problems).Condition(api.ConditionRecovered, problem.Recovered, "no copy there is waiting to be taken back")
-	return c.Reporter.Link(ctx, l.Name, l.UID, condition)
+	c.Reporter.Links.Set(l.Name, l.UID, condition)
 }
 
 // awaitFormerID handles a link that is out of contact, and whose ID is given as a former one of home. That ID comes
@@ -110,9 +100,12 @@ func (c *Controller) awaitFormerID(l *pool.Link) (again time.Duration) {
 	if l.Pending || !slices.Contains(c.Home.Installation.Former, l.ID) {
 		return 0
 	}
-	if left := time.Until(l.LastContact.Add(l.GracePeriod())); left > 0 {
+	lostAt := l.LastContact.Add(l.GracePeriod())
+	if left := time.Until(lostAt); left > 0 {
 		return left
 	}
-	c.queueShared()
+	if !c.formerLost.Swap(l.Name, summary, lostAt).Equal(lostAt) { // A resync queues the summary again, so make only one.
+		c.resync(pool.Event{Type: pool.Changed, Link: l})
+	}
 	return 0
 }

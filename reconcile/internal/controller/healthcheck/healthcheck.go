@@ -44,7 +44,7 @@ type prober struct {
 
 // Run runs the controller until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
-	c.lanes = queue.NewLanes("healthcheck", c.sync, func(string, cache.Key) {})
+	c.lanes = queue.NewLanes("healthcheck", c.sync, func(string, cache.Key) {}).OnlyPolling()
 	resync := func(event pool.Event) { c.queue(event.Link.Name) }
 	if c.Pool.Attach(ctx, pool.Attachment{Lanes: c.lanes, Watch: c.watch, Forget: c.probers.Forget, Resync: resync}) {
 		queue.Run(ctx, func() {}, c.lanes)

@@ -9,12 +9,12 @@ import (
 
 	"pilotfish.dev/pilotfish/internal/plan/mcs"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/cache"
+	"pilotfish.dev/pilotfish/reconcile/internal/runtime/pool"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/queue"
 )
 
 func (c *Controller) watchHome() {
 	c.watchMember(c.Home.Cluster)
-	c.Home.OnLink(func(name string) { c.lanes.Add(queue.Home, queue.Resync, summaryOf(name)) })
 	c.Home.Imports.On(func(change cache.Change[*mcsv1beta1.ServiceImport]) {
 		c.lanes.Add(queue.Home, queue.PriorityOf(change), cache.KeyOf(change.Latest()))
 	})
@@ -79,15 +79,33 @@ func (c *Controller) availabilityChanged(in *cache.Cluster, namespace string) {
 	c.queueSummaries()
 }
 
-func (c *Controller) resyncAll() {
-	c.lanes.Add(queue.Home, queue.Resync, cache.KeysOf(c.Home.Imports.All())...)
-	for _, svc := range c.Home.MadeServices() {
-		c.queueDerived(svc, queue.Resync)
+// resync queues what depends on a link. The other links' summaries do not, unless the link
+// decides whether a former ID is in use.
+func (c *Controller) resync(event pool.Event) {
+	if len(c.Home.Installation.Former) > 0 || event.Type == pool.Removed {
+		c.resyncAll()
+		return
 	}
+	c.queueImports()
+	c.lanes.Add(queue.Home, queue.Resync, append(c.skipped.Keys(queue.Home), summaryOf(event.Link.Name))...)
+	if remote := event.Link.Remote; remote != nil {
+		c.lanes.Add(queue.Home, queue.Resync, cache.KeysOf(remote.Exports.All())...)
+	}
+}
+
+func (c *Controller) resyncAll() {
+	c.queueImports()
 	for _, in := range c.connected() {
 		c.lanes.Add(queue.Home, queue.Resync, cache.KeysOf(in.Exports.All())...)
 	}
 	c.queueSummaries()
+}
+
+func (c *Controller) queueImports() {
+	c.lanes.Add(queue.Home, queue.Resync, cache.KeysOf(c.Home.Imports.All())...)
+	for _, svc := range c.Home.MadeServices() {
+		c.queueDerived(svc, queue.Resync)
+	}
 }
 
 func (c *Controller) queueSummaries() {

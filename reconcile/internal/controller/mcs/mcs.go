@@ -40,7 +40,7 @@ func (c *Controller) Run(ctx context.Context) {
 	c.lanes = queue.NewLanes("mcs", c.sync, c.blame)
 	if c.Pool.Attach(ctx, pool.Attachment{
 		Watch:  func(l *pool.Link) { c.watchMember(l.Cache) },
-		Resync: func(pool.Event) { c.resyncAll() },
+		Resync: c.resync,
 	}) {
 		queue.Run(ctx, c.watchHome, c.lanes)
 	}
@@ -62,7 +62,7 @@ func (c *Controller) blame(lane string, key cache.Key) {
 
 func (c *Controller) sync(ctx context.Context, _ string, key cache.Key) (time.Duration, error) {
 	if key.Namespace == "" {
-		return c.summarize(ctx, c.Pool.Links().Named(key.Name))
+		return c.summarize(c.Pool.Links().Named(key.Name)), nil
 	}
 	if wait := c.Home.Behind(key); wait > 0 {
 		return wait, nil

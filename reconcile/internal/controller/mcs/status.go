@@ -116,12 +116,13 @@ func (c *Controller) exportProblem(set topology.Exported, done outcome) problem.
 
 // summarize writes a link's Imported condition, which lists the exports there that have no import.
 // If home lacks the CRDs, the API is not in use, and the condition is removed.
-func (c *Controller) summarize(ctx context.Context, l *pool.Link) (again time.Duration, err error) {
+func (c *Controller) summarize(l *pool.Link) (again time.Duration) {
 	if l == nil || l.Remote == nil || l.Deleting {
-		return 0, nil
+		return 0
 	}
 	if !c.installed() {
-		return 0, c.Reporter.WithdrawFromLink(ctx, l.Name, l.UID, api.ConditionImported)
+		c.Reporter.Links.Withdraw(l.Name, l.UID, api.ConditionImported)
+		return 0
 	}
 	message, unreadable := describeExports(l)
 	problems, home := []problem.Problem{unreadable}, c.Pool.View(c.Pool.Links()).Policy.Installation
@@ -133,7 +134,8 @@ func (c *Controller) summarize(ctx context.Context, l *pool.Link) (again time.Du
 			again = max(again, recheck)
 		}
 	}
-	return again, c.Reporter.Link(ctx, l.Name, l.UID, problem.Summary(problems).Condition(api.ConditionImported, problem.Imported, message))
+	c.Reporter.Links.Set(l.Name, l.UID, problem.Summary(problems).Condition(api.ConditionImported, problem.Imported, message))
+	return again
 }
 
 // describeExports returns the message for a true Imported condition, and what keeps any of the

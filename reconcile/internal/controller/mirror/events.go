@@ -14,7 +14,6 @@ import (
 
 func (c *Controller) watchHome() {
 	c.Addresses.Track(c.Home.Cluster, c.Home.Installation.ID, owner.Mirror)
-	c.Home.OnLink(func(name string) { c.lanes.Add(name, queue.Resync, summary) })
 	c.Home.Services.On(func(change cache.Change[*corev1.Service]) {
 		for _, svc := range change.Versions() {
 			c.queueMirror(svc, queue.PriorityOf(change))
@@ -61,9 +60,17 @@ func (c *Controller) queueSelected(l *pool.Link, priority queue.Priority, servic
 	}
 }
 
+// candidates returns the Services that a connected link may select.
+func candidates(l *pool.Link) []*corev1.Service {
+	if l.Spec.Mirror.Selector == nil {
+		return l.Remote.ExportedServices()
+	}
+	return l.Remote.Services.Where(func(svc *corev1.Service) bool { return mirror.Selects(l.Mirrors, svc) })
+}
+
 func (c *Controller) resync(event pool.Event) {
 	if l := event.Link; event.Type != pool.Removed && l.Remote != nil {
-		c.queueSelected(l, queue.Resync, l.Remote.Services.All()...)
+		c.queueSelected(l, queue.Resync, candidates(l)...)
 		c.lanes.Add(l.Name, queue.Resync, append(c.skipped.Keys(l.Name), summary)...)
 	}
 	for _, svc := range c.Home.MadeServices() {

@@ -63,7 +63,7 @@ func (c *Controller) sync(ctx context.Context, lane string, key cache.Key) (time
 		return 0, nil
 	}
 	if key == summary {
-		return c.summarize(ctx, view, l)
+		return c.summarize(view, l), nil
 	}
 	if wait := c.Home.Behind(mirror.KeyOf(key, lane)); wait > 0 {
 		return wait, nil
@@ -163,15 +163,15 @@ func (c *Controller) decide(view topology.View, l *pool.Link, svc, current *core
 
 // summarize writes a link's Mirrored condition. It decides every Service again, because c.skipped is incomplete
 // after a restart, and a condition made from that alone would be wrong at first and be written twice.
-func (c *Controller) summarize(ctx context.Context, view topology.View, l *pool.Link) (again time.Duration, err error) {
+func (c *Controller) summarize(view topology.View, l *pool.Link) (again time.Duration) {
 	if l.Remote == nil || l.Deleting {
-		return 0, nil
+		return 0
 	}
 	problems := map[string]problem.Problem{}
 	for _, key := range c.skipped.Keys(l.Name) {
 		problems[key.String()] = c.skipped.Get(l.Name, key).OfWrite()
 	}
-	for _, svc := range l.Remote.Services.All() {
+	for _, svc := range candidates(l) {
 		decided := status.Panicked
 		_ = queue.Contain(func() error { // A panic is not logged here, because the Service's own reconcile logs it.
 			_, decided = c.decide(view, l, svc, c.Home.Services.Get(mirror.KeyOf(cache.KeyOf(svc), l.Name)))
@@ -189,5 +189,6 @@ func (c *Controller) summarize(ctx context.Context, view topology.View, l *pool.
 	}
 	mirrored := problem.Summary(inOrder).Condition(api.ConditionMirrored, problem.Mirrored,
 		"every Service that the link selects has its mirror")
-	return again, c.Reporter.Link(ctx, l.Name, l.UID, mirrored)
+	c.Reporter.Links.Set(l.Name, l.UID, mirrored)
+	return again
 }

@@ -11,7 +11,6 @@ import (
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/api/v1alpha1"
 	"pilotfish.dev/pilotfish/internal/kube/problem"
-	"pilotfish.dev/pilotfish/internal/plan/topology"
 	"pilotfish.dev/pilotfish/internal/plan/tunnel"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/pool"
 )
@@ -35,7 +34,7 @@ func describeNetwork(object *v1alpha1.RemoteCluster, l *pool.Link) (conditions [
 	}
 
 	stored := meta.FindStatusCondition(current.Conditions, api.ConditionEncrypted)
-	_, invalid := topology.TermsOf(object)
+	invalid := l.Invalid
 	switch disagrees := state.Problem.Reason == problem.EndsDisagree; {
 	case !invalid.None() && object.Spec.Network == v1alpha1.NetworkTunnel && !l.WantsTunnel() && tunnel.IsPlain(current.Network):
 		// The last valid spec stays in effect, and whoever asked for a tunnel must not believe that there is one.

@@ -45,6 +45,7 @@ func (c *Controller) Run(ctx context.Context) {
 	// The name is the controller label of the metrics, and stays "link", as released.
 	c.lanes = queue.NewLanes("link", c.sync, status.Blame(c.Reporter, &c.Home.Links))
 	queue.Run(ctx, func() {
+		c.Reporter.Links.OnChange(c.enqueue)
 		c.Home.Links.On(func(change cache.Change[*v1alpha1.RemoteCluster]) { c.enqueue(change.Latest().Name) })
 		c.Home.Secrets.On(func(change cache.Change[*corev1.Secret]) {
 			for _, l := range c.Pool.Links() {
@@ -68,6 +69,7 @@ func (c *Controller) sync(ctx context.Context, _ string, key cache.Key) (again t
 	name, object := key.Name, c.Home.Links.Get(key)
 	if object == nil {
 		c.Pool.Remove(name)
+		c.Reporter.Links.Forget(name)
 		return 0, nil
 	}
 	object = object.DeepCopy()
@@ -179,6 +181,7 @@ func (c *Controller) writeStatus(
 		meta.RemoveStatusCondition(&current.Conditions, api.ConditionRenewing)
 	}
 	status.SetConditions(&current.Conditions, object.Generation, conditions...)
+	conditions = append(conditions, c.Reporter.Links.ApplyTo(&current.Conditions, object.Name, object.UID)...)
 	if equality.Semantic.DeepEqual(object.Status, before.Status) {
 		return again, nil
 	}

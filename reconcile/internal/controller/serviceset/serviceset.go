@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/api/v1alpha1"
@@ -118,11 +119,13 @@ func (c *Controller) sync(ctx context.Context, _ string, key cache.Key) (time.Du
 	})
 
 	p := pass{problems: plan.Problems, ignored: plan.Ignored}
+	planned := sets.New[string]()
 	for _, wanted := range plan.Services {
+		planned.Insert(wanted.Name)
 		c.keep(ctx, &p, set, wanted)
 	}
 	for _, svc := range owned {
-		if !slices.ContainsFunc(plan.Services, func(wanted *corev1.Service) bool { return wanted.Name == svc.Name }) {
+		if !planned.Has(svc.Name) {
 			p.fail(svc.Name, apply.DeleteService(ctx, c.Home.Cluster, cache.For(key, "ServiceSet "+set.Name+" no longer needs it"), svc))
 		}
 	}
@@ -146,7 +149,8 @@ func (c *Controller) keep(ctx context.Context, p *pass, set *v1alpha1.ServiceSet
 	}
 	var stored *corev1.Service
 	if current == nil || current.DeletionTimestamp == nil {
-		// The webhook may have rerouted the selector. Keep the stored form, or every sync would write the Service.
+		// The webhook may have rerouted the selector, to delegate pods or to the gateway. Keep it as it is stored, or
+		// every sync would write the Service.
 		if current != nil && maps.Equal(reroute.AuthorSelector(current), wanted.Spec.Selector) {
 			wanted.Spec.Selector = current.Spec.Selector
 		}

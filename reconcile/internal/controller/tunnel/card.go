@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"maps"
-	"strings"
 	"time"
 
 	"pilotfish.dev/pilotfish/api/v1alpha1"
-	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/plan/reach"
 	"pilotfish.dev/pilotfish/internal/plan/topology"
 	"pilotfish.dev/pilotfish/internal/plan/tunnel"
@@ -19,31 +17,6 @@ import (
 
 // maxListedNamespaces bounds the names in one card, which has a stance for each peer.
 const maxListedNamespaces = 8192
-
-// identity returns the gateway's certificate, or why it has none that peers could accept.
-func (c *Controller) identity(now time.Time) (*tunnel.Identity, problem.Problem) {
-	if c.Secret == "" {
-		return nil, tunnel.Disabled
-	}
-	secret := c.Home.Secrets.Get(c.own(c.Secret))
-	if secret == nil {
-		return nil, problem.Newf(problem.NoGateway,
-			"this cluster's gateway has no Secret %s; check what issues it, or apply the chart again", c.own(c.Secret))
-	}
-	identity, err := tunnel.IdentityIn(secret.Data, now)
-	if err != nil {
-		return nil, problem.Newf(problem.NoGateway,
-			"this cluster's gateway cannot use Secret %s, as %.300s; check what issues it", c.own(c.Secret), withoutClock(err))
-	}
-	return identity, problem.Problem{}
-}
-
-// withoutClock returns an error's text, without the present time that x509 adds. That would make each pass write the
-// condition again.
-func withoutClock(err error) string {
-	text, _, _ := strings.Cut(err.Error(), ": current time")
-	return text
-}
 
 // publish writes this cluster's card, and gives the pool the state of each link's tunnel. identity may be nil, and
 // the published certificate authorities then stay.
@@ -76,7 +49,7 @@ func (c *Controller) publish(ctx context.Context, view topology.View, links pool
 	}
 
 	for _, l := range links {
-		own, peer := card.Links[l.ID], g.Table.Peer(l.ID)
+		own, peer := card.Links[l.ID], g.Peer(l.ID)
 		own.Wants = l.WantsTunnel() // A link that has never connected has no stance.
 		state := judge.StateOf(own, peer, c.readingOf(l))
 		var verdict reach.Verdict

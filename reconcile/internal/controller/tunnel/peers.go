@@ -2,19 +2,13 @@ package tunnel
 
 import (
 	"context"
+	"math/rand/v2"
 	"reflect"
 	"time"
 
 	"pilotfish.dev/pilotfish/internal/kube/delay"
 	"pilotfish.dev/pilotfish/internal/plan/tunnel"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/pool"
-)
-
-// A card is asked for and not watched, so that a link needs only the right to get that one ConfigMap. A peer's link
-// that wants no tunnel is asked less often, only to notice if the other end wants one.
-const (
-	cardInterval     = 2 * time.Second
-	idleCardInterval = 15 * time.Second
 )
 
 // reading is the last answer of the cluster with an ID.
@@ -25,20 +19,21 @@ type reading struct {
 
 // readCard asks a linked cluster for its card, and returns when to do so again.
 func (c *Controller) readCard(ctx context.Context, name string) time.Duration {
-	l := c.Pool.Links().Named(name)
+	links := c.Pool.Links()
+	l := links.Named(name)
 	if l == nil || l.Remote == nil || !l.Spec.Peer {
 		return 0 // The link's next event queues it.
 	}
 	stored, err := l.Remote.ConfigMap(ctx, c.own(tunnel.Name))
-	if found, answered := tunnel.ReadingOf(stored, err, c.Namespace); answered {
+	if found, answered := tunnel.ReadingOf(stored, err, c.Namespace, c.Home.Installation.ID); answered {
 		if next := (reading{l.ID, found}); !reflect.DeepEqual(c.readings.Swap(name, pass, next), next) {
 			c.queuePass()
 		}
 	}
-	if serves, _ := l.Tunnels(time.Now()); serves {
-		return max(cardInterval, delay.RetryAfter(err))
-	}
-	return max(idleCardInterval, delay.RetryAfter(err))
+	serves, _ := l.Tunnels(time.Now())
+	interval := tunnel.CardInterval(serves, l.Paths.Tunnel, l.Paths.Tunnelled, len(links))
+	// Links that connect together must not go on asking together, so each wait is up to a quarter longer or shorter.
+	return max(interval*3/4+rand.N(interval/2), delay.RetryAfter(err))
 }
 
 func (c *Controller) readingOf(l *pool.Link) tunnel.Reading {

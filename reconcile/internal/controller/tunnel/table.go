@@ -57,7 +57,11 @@ func (c *Controller) syncGateway(ctx context.Context, now time.Time) (time.Durat
 		err     error
 	)
 	if stored != nil {
-		next.Listeners, next.Grants, refused = c.Allowance.Allocate(table, demand, tunnel.RoomIn(stored), now)
+		var unadmitted map[types.UID]problem.Problem
+		room := tunnel.RoomIn(stored)
+		next.Splits, unadmitted = table.Admit(c.Splits.All(), c.hasCompanion, &demand, &room, now)
+		next.Listeners, next.Grants, refused = c.Allowance.Allocate(table, demand, room, now)
+		maps.Copy(refused, unadmitted)
 		again = delay.Sooner(again, tunnel.NextRelease(next.Listeners, now))
 		if err = c.store(ctx, stored, &table, &next, now); err == nil {
 			table = next
@@ -72,6 +76,7 @@ func (c *Controller) syncGateway(ctx context.Context, now time.Time) (time.Durat
 	if isFailure(err) {
 		gateway.Problem = status.WriteFailure(err).In("ConfigMap " + tunnel.TableName)
 	}
+	gateway.Compare(demand)
 	c.announce(gateway, receivers, demand.Grants)
 	if identity != nil { // No event says that a certificate has expired.
 		again = delay.Sooner(again, max(time.Second, identity.Certificate.Leaf.NotAfter.Sub(now)))
@@ -119,15 +124,19 @@ func (c *Controller) demand(
 	ctx context.Context, view topology.View, table *tunnel.Table, now time.Time,
 ) (demand tunnel.Demand, receivers map[types.UID]cache.Key) {
 	demand = tunnel.Demand{Unknown: sets.New[tunnel.Route](), Listed: sets.New[tunnel.NamespacedPort]()}
-	if !c.tunnelling.Load() && len(table.Listeners) == 0 {
-		return demand, nil
+	listing := c.Home.MadeSlices(owner.Gateway)
+	if c.tunnelling.Load() || slices.ContainsFunc(table.Listeners, func(l tunnel.Listener) bool { return !l.IsWeighted() }) {
+		listing = append(listing, c.Home.MadeSlices(owner.Imported)...)
 	}
-	for _, slice := range c.Home.MadeSlices(owner.Imported) {
+	for _, slice := range listing {
 		for _, port := range slice.Ports {
 			if traffic.IsTunnelled(slice) && port.Port != nil {
 				demand.Listed.Insert(tunnel.NamespacedPort{Namespace: slice.Namespace, Port: *port.Port})
 			}
 		}
+	}
+	if !c.tunnelling.Load() {
+		return demand, nil
 	}
 	had := map[types.UID][]string{}
 	for _, grant := range table.Grants {
@@ -150,18 +159,26 @@ func (c *Controller) demand(
 	return demand, receivers
 }
 
+// hasCompanion reports whether a split's Service may still lead to the gateway. The companion is made before the split
+// is used and removed after, so this keeps a split until a new leader has planned its Service.
+func (c *Controller) hasCompanion(split tunnel.Split) bool {
+	svc := c.Home.Service(cache.Key{Namespace: split.Namespace, Name: split.Service})
+	return svc != nil && svc.UID == split.Receiver && topology.CompanionOf(c.Home, svc) != nil
+}
+
 // store writes the next table if it differs from the stored one, and gives it its generation.
 func (c *Controller) store(ctx context.Context, stored *corev1.ConfigMap, table, next *tunnel.Table, now time.Time) error {
 	if table.Generation != 0 && table.Same(next) {
 		return nil
 	}
-	if table.LosesGrants(next) { // The brakes must not hold back the end of a peer's access.
+	if table.LosesGrants(next) || table.LosesBackends(next) { // The brakes must keep neither a peer's access nor a dead endpoint.
 		ctx = brake.ForWithdrawal(ctx)
 	}
 	next.Generation = table.NextGeneration(now)
 	after := stored.DeepCopy()
 	next.StoreIn(after)
-	reason := fmt.Sprintf("the gateway now has %d peers, %d ports and %d shared Services", len(next.Peers), len(next.Listeners), len(next.Grants))
+	reason := fmt.Sprintf("the gateway now has %d peers, %d ports, %d shared Services and %d weighted ones",
+		len(next.Peers), len(next.Listeners), len(next.Grants), len(next.Splits))
 	return c.Home.ConfigMaps.Patch(ctx, cache.For(pass, reason), stored, after)
 }
 
@@ -172,6 +189,12 @@ func (c *Controller) announce(gateway *tunnel.Gateway, receivers map[types.UID]c
 	for uid, key := range receivers {
 		if all || affected.Has(uid) {
 			c.Home.EntranceChanged(key)
+		}
+	}
+	// The requests are read after SetGateway, so a Service that has only just made one is either told or sees this gateway.
+	for _, request := range c.Splits.All() {
+		if split := request.Split; all || affected.Has(split.Receiver) {
+			c.Home.EntranceChanged(cache.Key{Namespace: split.Namespace, Name: split.Service})
 		}
 	}
 	// A Service that only gives endpoints has no condition that could say why peers do not reach it.

@@ -9,7 +9,6 @@ package tunnel
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
@@ -21,12 +20,14 @@ import (
 
 	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/internal/kube/pods"
+	"pilotfish.dev/pilotfish/internal/kube/settings"
 	"pilotfish.dev/pilotfish/internal/pki"
 	"pilotfish.dev/pilotfish/internal/plan/traffic"
 	"pilotfish.dev/pilotfish/internal/plan/tunnel"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/cache"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/pool"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/queue"
+	"pilotfish.dev/pilotfish/reconcile/internal/runtime/splits"
 	"pilotfish.dev/pilotfish/reconcile/internal/status"
 )
 
@@ -44,6 +45,7 @@ type Controller struct {
 	Home     *cache.Home
 	Pool     *pool.Pool
 	Reporter status.Reporter
+	Splits   *splits.Requests
 	// Namespace is the one that Pilotfish runs in, here and in each peer.
 	Namespace string
 	Options
@@ -65,7 +67,7 @@ var (
 
 // Run runs the controller until ctx ends.
 func (c *Controller) Run(ctx context.Context) {
-	c.lanes = queue.NewLanes("tunnel", c.sync, func(string, cache.Key) {})
+	c.lanes = queue.NewLanes("tunnel", c.sync, func(string, cache.Key) {}).OnlyPolling()
 	resync := func(event pool.Event) {
 		c.lanes.Add(event.Link.Name, queue.Changed, pass)
 		c.queuePass()
@@ -111,6 +113,7 @@ func (c *Controller) watchHome() {
 	if c.Secret == "" {
 		return
 	}
+	c.Splits.OnChange(c.queuePass)
 	c.Home.ConfigMaps.On(func(change cache.Change[*corev1.ConfigMap]) {
 		// Replicas see a path fail together. One pass for all their reports changes each slice once, and not once for each.
 		const otherReports = 100 * time.Millisecond
@@ -136,23 +139,42 @@ func (c *Controller) watchHome() {
 		}
 	}
 	queue.OnEndpoints(c.Home.Cluster, queue.EndpointListener{Offers: isGateway})
-	c.Home.Services.On(func(change cache.Change[*corev1.Service]) { isGateway(cache.KeyOf(change.Latest()), queue.Changed) })
+	c.Home.Services.On(func(change cache.Change[*corev1.Service]) {
+		if change.New == nil && owner.RoleOf(change.Old) == owner.Companion {
+			c.queuePass() // Its Service's split can be retired.
+		}
+		isGateway(cache.KeyOf(change.Latest()), queue.Changed)
+	})
+	c.Home.Slices.On(func(change cache.Change[*discoveryv1.EndpointSlice]) {
+		if !equality.Semantic.DeepEqual(gatewayPorts(change.Old), gatewayPorts(change.New)) {
+			c.queuePass()
+		}
+	})
 }
 
 // watchServices queues a pass for the events in a cluster, home or linked, that can change a route or a grant. Pods
 // come and go without changing either, unless they are those of a headless Service.
 func (c *Controller) watchServices(in *cache.Cluster) {
-	in.Services.On(func(cache.Change[*corev1.Service]) { c.queueIfTunnelling() })
+	in.Services.On(func(change cache.Change[*corev1.Service]) {
+		if concernsTable(change) {
+			c.queueIfTunnelling()
+		}
+	})
 	in.Namespaces.On(func(cache.Change[*corev1.Namespace]) { c.queueIfTunnelling() })
 	in.Exports.On(func(cache.Change[*mcsv1beta1.ServiceExport]) { c.queueIfTunnelling() })
 	in.OnAvailability(func(string) { c.queueIfTunnelling() })
 	in.Slices.On(func(change cache.Change[*discoveryv1.EndpointSlice]) {
 		slice := change.Latest()
-		if metav1.HasLabel(slice.ObjectMeta, corev1.IsHeadlessService) || owner.RoleOf(slice) == owner.Claim ||
-			in.IsHome() && !equality.Semantic.DeepEqual(gatewayPorts(change.Old), gatewayPorts(change.New)) {
+		if metav1.HasLabel(slice.ObjectMeta, corev1.IsHeadlessService) || owner.RoleOf(slice) == owner.Claim {
 			c.queueIfTunnelling()
 		}
 	})
+}
+
+// concernsTable reports whether a change to a Service can change a route or a grant. Of a Service's status, those depend
+// only on the mode that its conditions show.
+func concernsTable(change cache.Change[*corev1.Service]) bool {
+	return !cache.OnlyStatusDiffers(change) || settings.LastMode(change.Old) != settings.LastMode(change.New)
 }
 
 // gatewayPorts returns the ports of the gateway that a slice, which may be nil, lists.
@@ -165,26 +187,3 @@ func gatewayPorts(slice *discoveryv1.EndpointSlice) []discoveryv1.EndpointPort {
 
 // own returns the key of an object in Pilotfish's namespace.
 func (c *Controller) own(name string) cache.Key { return cache.Key{Namespace: c.Namespace, Name: name} }
-
-// rotate takes the next step in the life of a self-managed certificate, or returns when that is due.
-func (c *Controller) rotate(ctx context.Context) (time.Duration, error) {
-	const longestSleep = time.Hour // A timer stands still while its machine is suspended, and a certificate does not.
-	before := c.Home.Secrets.Get(c.own(c.Secret))
-	if c.SelfManaged == nil || before == nil { // The pass reports a missing Secret.
-		return 0, nil
-	}
-	ring, now := pki.Decode(before.Data), time.Now()
-	step, due := c.SelfManaged.Next(ring, now)
-	if now.Before(due) {
-		return min(due.Sub(now), longestSleep), nil
-	}
-	after := before.DeepCopy()
-	ring, err := c.SelfManaged.Take(step, ring, now)
-	if err == nil {
-		after.Data, err = ring.Encode()
-	}
-	if err != nil {
-		return 0, fmt.Errorf("trying to %s for the gateway: %w", step, err)
-	}
-	return 0, c.Home.Secrets.Patch(ctx, cache.For(certificate, "it is time to "+string(step)+" for the gateway"), before, after)
-}

@@ -7,14 +7,12 @@ package workload
 
 import (
 	"context"
-	"maps"
 	"slices"
 	"strconv"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
-	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"pilotfish.dev/pilotfish/api/v1alpha1"
@@ -23,6 +21,7 @@ import (
 	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/plan/reroute"
+	"pilotfish.dev/pilotfish/internal/plan/topology"
 	"pilotfish.dev/pilotfish/internal/plan/workload"
 	"pilotfish.dev/pilotfish/reconcile/internal/apply"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/brake"
@@ -64,13 +63,17 @@ func (c *Controller) watch() {
 		}
 	})
 	c.Home.Services.On(func(change cache.Change[*corev1.Service]) {
-		if change.Initial || change.Old != nil && change.New != nil && onlyStatusDiffers(change.Old, change.New) {
+		if change.Initial || cache.OnlyStatusDiffers(change) {
 			return // At the start, the initial events of workloads and slices queue every Service that matters.
 		}
 		for _, svc := range change.Versions() {
+			if owner.RoleOf(svc) == owner.Companion {
+				c.services.Add(queue.Home, queue.Changed, queue.SubjectOf(svc))
+			}
 			selected := c.selectedBy(svc)
 			c.statuses.Add(queue.Home, queue.Resync, cache.KeysOf(selected)...)
-			if key := cache.KeyOf(svc); len(selected) > 0 || len(apply.OurSlices(c.Home.Cluster, key, owner.Workloads)) > 0 {
+			key := cache.KeyOf(svc)
+			if len(selected)+len(apply.OurSlices(c.Home.Cluster, key, owner.Workloads))+len(c.Home.Attached(key, owner.Companion)) > 0 {
 				c.services.Add(queue.Home, queue.Changed, key)
 			}
 		}
@@ -78,7 +81,7 @@ func (c *Controller) watch() {
 	c.Home.Slices.On(func(change cache.Change[*discoveryv1.EndpointSlice]) {
 		for _, slice := range change.Versions() {
 			if (c.Home.Installation.MadeSlice(slice) || owner.IsStray(slice)) && owner.RoleOf(slice) == owner.Workloads {
-				c.services.Add(queue.Home, queue.PriorityOf(change), cache.ServiceOf(slice))
+				c.services.Add(queue.Home, queue.PriorityOf(change), c.subject(cache.ServiceOf(slice)))
 			}
 		}
 		// With topology-mode Auto, workloads have hints only while the Service's pods do.
@@ -90,12 +93,6 @@ func (c *Controller) watch() {
 			c.services.Add(queue.Home, queue.PriorityOf(change), key)
 		}
 	})
-}
-
-// onlyStatusDiffers reports whether an update leaves alone all that a Service's workload slices depend on.
-func onlyStatusDiffers(a, b *corev1.Service) bool {
-	return a.UID == b.UID && maps.Equal(a.Labels, b.Labels) && maps.Equal(a.Annotations, b.Annotations) &&
-		equality.Semantic.DeepEqual(&a.Spec, &b.Spec)
 }
 
 func (c *Controller) selectedBy(svc *corev1.Service) []*v1alpha1.ExternalWorkload {
@@ -121,15 +118,16 @@ func (c *Controller) syncSlices(ctx context.Context, _ string, key cache.Key) (t
 		c.failures.Set(queue.Home, key, problem.Problem{})
 		return 0, nil // The garbage collector removes the slices.
 	}
-	existing := slices.DeleteFunc(apply.OurSlices(c.Home.Cluster, key, owner.Workloads), func(slice *discoveryv1.EndpointSlice) bool {
-		return !metav1.IsControlledBy(slice, svc)
-	})
+	if c.subject(key) != key {
+		return 0, nil
+	}
+
 	selected := c.selectedBy(svc)
-	wanted := endpoints.Pack(c.Policy.Members(svc, selected, c.Home.SlicesOf(key)), existing, func(n int) string {
-		return names.Slice([]string{svc.Name, "workloads"}, string(svc.UID), strconv.Itoa(n))
+	members := c.Policy.Members(svc, selected, c.Home.SlicesOf(key))
+	err := topology.ListBackends(c.Home, svc, members, func(holder *corev1.Service, members []endpoints.Member) error {
+		return c.list(ctx, key, holder, members)
 	})
-	why := apply.Because("the slices must match the ExternalWorkloads that the Service selects, and their readiness")
-	_, err := apply.Slices(ctx, c.Home.Cluster, key, svc, owner.Workloads, wanted, why)
+
 	var failure problem.Problem
 	if err != nil {
 		failure = status.WriteFailure(err).In("Service " + svc.Name)
@@ -138,4 +136,25 @@ func (c *Controller) syncSlices(ctx context.Context, _ string, key cache.Key) (t
 		c.statuses.Add(queue.Home, queue.Resync, cache.KeysOf(selected)...)
 	}
 	return 0, err
+}
+
+// list keeps the slices of holder, which is the Service that has a key, or its companion.
+func (c *Controller) list(ctx context.Context, key cache.Key, holder *corev1.Service, members []endpoints.Member) error {
+	existing := slices.DeleteFunc(apply.OurSlices(c.Home.Cluster, cache.KeyOf(holder), owner.Workloads), func(slice *discoveryv1.EndpointSlice) bool {
+		return !metav1.IsControlledBy(slice, holder)
+	})
+	wanted := endpoints.Pack(members, existing, func(n int) string {
+		return names.Slice([]string{holder.Name, "workloads"}, string(holder.UID), strconv.Itoa(n))
+	})
+	why := apply.Because("the slices must match the ExternalWorkloads that the Service selects, and their readiness")
+	_, err := apply.Slices(ctx, c.Home.Cluster, key, holder, owner.Workloads, wanted, why)
+	return err
+}
+
+// subject returns the key under which a Service's slices are kept. For a companion that is the weighted Service's.
+func (c *Controller) subject(key cache.Key) cache.Key {
+	if svc := c.Home.Service(key); svc != nil && owner.RoleOf(svc) == owner.Companion {
+		return queue.SubjectOf(svc)
+	}
+	return key
 }

@@ -12,6 +12,7 @@ package brake
 
 import (
 	"context"
+	"hash/maphash"
 	"maps"
 	"sync"
 	"time"
@@ -67,6 +68,10 @@ type subject struct {
 	writer string
 }
 
+// key hashes a subject, to save memory when a burst of writes leaves thousands of histories. Two subjects are very
+// unlikely to collide in 64 bits, and would then only share a history.
+func (s subject) key() digest { return digest(maphash.Comparable(seed, s)) }
+
 func subjectOf(ctx context.Context, target Target) subject {
 	writer, _ := ctx.Value(writerKey{}).(string)
 	return subject{target, writer}
@@ -76,7 +81,7 @@ func subjectOf(ctx context.Context, target Target) subject {
 type Brakes struct {
 	mu        sync.Mutex
 	refusals  map[attempt]*refusals
-	histories map[subject]*history
+	histories map[digest]*history
 	pace      pace
 	swept     time.Time
 }
@@ -120,10 +125,11 @@ func (b *Brakes) Do(ctx context.Context, w Write) (client.Object, error) {
 	if isPaced(w) {
 		b.pace.endTurn(who)
 	}
-	if b.histories[who] == nil {
-		b.histories[who] = &history{fields: map[field]*record{}}
+	key := who.key()
+	if b.histories[key] == nil {
+		b.histories[key] = &history{}
 	}
-	b.histories[who].add(w, changes, outcome, now)
+	b.histories[key].add(w, changes, outcome, now)
 	return stored, nil
 }
 
@@ -138,7 +144,7 @@ func (b *Brakes) hold(ctx context.Context, w Write, try attempt, changes changes
 	now := time.Now()
 	b.mu.Lock()
 	refused := b.refusals[try].hold(w, changes, now)
-	past := b.histories[try.subject]
+	past := b.histories[try.key()]
 	contested, wait := past.hold(w, changes, now)
 	isNew := wait > 0 && !past.disputes(contested)
 	b.mu.Unlock()
@@ -167,7 +173,7 @@ func (b *Brakes) hold(ctx context.Context, w Write, try attempt, changes changes
 func (b *Brakes) Disputed(ctx context.Context, target Target) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	past := b.histories[subjectOf(ctx, target)]
+	past := b.histories[subjectOf(ctx, target).key()]
 	if wait := past.untilCalm(time.Now()); wait > 0 {
 		return past.report(wait)
 	}
@@ -179,6 +185,7 @@ func (b *Brakes) Held() (refused, contested, paced int) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
+	b.sweep(now) // Otherwise the records of a burst would stay until the next write.
 	for _, r := range b.refusals {
 		if !r.stale() && !r.expired(now) {
 			refused++
@@ -195,7 +202,7 @@ func (b *Brakes) Held() (refused, contested, paced int) {
 // sweep forgets the targets that have not been written or tried for some time. Its first call also makes the maps.
 func (b *Brakes) sweep(now time.Time) {
 	if b.histories == nil {
-		b.refusals, b.histories = map[attempt]*refusals{}, map[subject]*history{}
+		b.refusals, b.histories = map[attempt]*refusals{}, map[digest]*history{}
 	}
 	if now.Sub(b.swept) < memory {
 		return
@@ -203,5 +210,5 @@ func (b *Brakes) sweep(now time.Time) {
 	b.swept = now
 	b.pace.sweep(now)
 	maps.DeleteFunc(b.refusals, func(_ attempt, r *refusals) bool { return r.expired(now) })
-	maps.DeleteFunc(b.histories, func(_ subject, past *history) bool { return past.expired(now) })
+	maps.DeleteFunc(b.histories, func(_ digest, past *history) bool { return past.expired(now) })
 }

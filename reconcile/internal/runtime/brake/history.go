@@ -26,7 +26,9 @@ const (
 // history is what became of our recent writes to one subject.
 type history struct {
 	// uid identifies the object that the fields were written to, since a later one may have the same name.
-	uid    types.UID
+	uid types.UID
+	// made is the record of the field existence. Most objects are only created, so fields is nil until an update.
+	made   *record
 	fields map[field]*record
 	// active is when a write was last made or held.
 	active time.Time
@@ -34,6 +36,28 @@ type history struct {
 	// dispute is nil until a write has been held. disputed is the record of its field.
 	dispute  *Dispute
 	disputed *record
+}
+
+// of returns a field's record, or nil.
+func (h *history) of(name field) *record {
+	if name == existence {
+		return h.made
+	}
+	return h.fields[name]
+}
+
+// begin gives a field an empty record.
+func (h *history) begin(name field) *record {
+	r := &record{}
+	switch {
+	case name == existence:
+		h.made = r
+	case h.fields == nil:
+		h.fields = map[field]*record{name: r}
+	default:
+		h.fields[name] = r
+	}
+	return r
 }
 
 // record is our last write of one field.
@@ -68,7 +92,7 @@ func (h *history) hold(w Write, changes changes, now time.Time) (contested field
 	var worst *record
 	hasNewContent := false
 	for name, c := range changes {
-		r := h.fields[name]
+		r := h.of(name)
 		if !r.undoneBy(c, now) {
 			hasNewContent = true
 			continue
@@ -98,18 +122,20 @@ func (h *history) add(w Write, changes changes, stored fields, now time.Time) {
 		h.uid = w.After.GetUID()
 		// Forget the earlier object's fields. Keep the record of creations, since a fight over existence
 		// spans many objects.
-		maps.DeleteFunc(h.fields, func(name field, _ *record) bool { return name != existence || w.Before == nil })
-		if h.disputed != h.fields[existence] {
+		h.fields = nil
+		if w.Before == nil {
+			h.made = nil
+		}
+		if h.disputed != h.made {
 			h.dispute = nil
 		}
 	}
 	h.active = now
 	for name, c := range changes {
-		r := h.fields[name]
+		r := h.of(name)
 		switch {
 		case r == nil:
-			r = &record{}
-			h.fields[name] = r
+			r = h.begin(name)
 		case r.undoneBy(c, now):
 			r.repairs++
 		case c.from == r.sent || now.Sub(r.at) > memory:
@@ -118,29 +144,33 @@ func (h *history) add(w Write, changes changes, stored fields, now time.Time) {
 		r.was, r.sent, r.stored = c.from, c.to, stored[name]
 		r.at, r.undone = now, time.Time{}
 	}
-	maps.DeleteFunc(h.fields, func(_ field, r *record) bool { return now.Sub(r.at) > maxHold+memory })
+	isOld := func(_ field, r *record) bool { return now.Sub(r.at) > maxHold+memory }
+	maps.DeleteFunc(h.fields, isOld)
+	if h.made != nil && isOld(existence, h.made) {
+		h.made = nil
+	}
 }
 
 // isOfAnother reports whether a write goes to a later object of the same name, or creates one for a
 // later owner. The history does not apply to such an object.
 func (h *history) isOfAnother(w Write, changes changes) bool {
-	switch made := h.fields[existence]; {
+	switch {
 	case w.After == nil:
 		return false
 	case w.Before == nil:
-		return made != nil && made.sent != changes[existence].to
+		return h.made != nil && h.made.sent != changes[existence].to
 	default:
 		return w.After.GetUID() != h.uid
 	}
 }
 
 func (h *history) disputes(contested field) bool {
-	return h.dispute != nil && h.disputed == h.fields[contested]
+	return h.dispute != nil && h.disputed == h.of(contested)
 }
 
 // open begins a dispute. live is the object as the server has it, or nil.
 func (h *history) open(contested field, target Target, live client.Object) {
-	h.disputed = h.fields[contested]
+	h.disputed = h.of(contested)
 	h.dispute = &Dispute{
 		Object: target.Kind + " " + target.Name.Name, Field: contested.String(), Rival: "a mutating admission webhook or policy",
 	}

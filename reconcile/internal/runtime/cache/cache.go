@@ -2,8 +2,9 @@
 // and writes. It is the core of the runtime. It fills its stores with runtime/feed, and sends each
 // write through runtime/brake. The leader opens the cache of home, and the pool one for each link.
 //
-// Reads return the cache's own objects, so copy one before changing it. Reads lag behind writes: a
-// reconcile calls Behind first, and waits until the cache shows its own earlier writes.
+// Reads return the cache's own objects, so copy one before changing it. Two reads of a linked cluster may return
+// different pointers for one version of an object. Reads lag behind writes: a reconcile calls Behind first, and
+// waits until the cache shows its own earlier writes.
 //
 // When a watch fails, the cache keeps the objects that it last saw. Lapses lists those watches, and
 // nothing may be deleted because of what they show.
@@ -11,16 +12,16 @@ package cache
 
 import (
 	"context"
-	"slices"
-	"sync"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	mcsv1beta1 "sigs.k8s.io/mcs-api/pkg/apis/v1beta1"
 
+	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/brake"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/feed"
@@ -56,8 +57,10 @@ type Config struct {
 	// Name is the link's name, or the home cluster's.
 	Name   string
 	Server *Server
-	// Namespaces are the only ones in the cache. Empty means all.
+	// Namespaces are the only ones in the cache, until Rescope changes them. Empty means all.
 	Namespaces []string
+	// Narrow leaves out the slices that have api.LabelSelfImported. In a mesh those grow with the square of its size.
+	Narrow bool
 	// Budget bounds the cache. Nil sets no bound.
 	Budget *Budget
 }
@@ -78,7 +81,10 @@ type Cluster struct {
 	config    Config
 	isHome    bool
 	kinds     []anyKind
-	feeds     []*feed.Feed
+	services  serviceIndexes
+	slices    sliceIndexes
+	scope     atomic.Pointer[scope] // This is nil if the cache holds all namespaces.
+	feeds     feeds
 	pages     chan struct{}
 	health    health
 	events    dispatcher
@@ -89,12 +95,27 @@ type Cluster struct {
 
 var serial atomic.Uint64
 
-// New returns a Cluster with the kinds that are read in every cluster. It is empty until Run is called.
+// New returns the cache of a linked cluster. It is empty until Run is called.
 func New(config Config) *Cluster {
+	c := newCluster(config)
+	c.Services.store.packer = &packer[*corev1.Service]{blank: func() *corev1.Service { return &corev1.Service{} }}
+	c.Slices.store.packer = &packer[*discoveryv1.EndpointSlice]{blank: func() *discoveryv1.EndpointSlice { return &discoveryv1.EndpointSlice{} }}
+	return c
+}
+
+// newCluster returns a Cluster with the kinds that are read in every cluster.
+func newCluster(config Config) *Cluster {
 	c := &Cluster{Serial: serial.Add(1), Name: config.Name, Installation: config.Installation, config: config}
 	c.pages = make(chan struct{}, maxPages)
-	c.health.changed = make(chan struct{}, 1)
+	c.health = health{changed: make(chan struct{}, 1), untried: map[Watch]bool{}, lapses: map[Watch]feed.State{}}
+	c.feeds = feeds{waiting: map[Watch]*feed.Feed{}, stops: map[Watch]func(){}}
+	if named := sets.New(config.Namespaces...); len(named) > 0 {
+		c.scope.Store(&scope{named: sets.List(named), watched: named})
+	}
 	c.Services.open(c, &corev1.Service{}, config.Namespaces...)
+	if config.Narrow {
+		c.Slices.selector = "!" + api.LabelSelfImported
+	}
 	c.Slices.open(c, &discoveryv1.EndpointSlice{}, config.Namespaces...)
 	c.Exports.open(c, &mcsv1beta1.ServiceExport{}, config.Namespaces...)
 	c.Namespaces.open(c, &corev1.Namespace{})
@@ -104,18 +125,11 @@ func New(config Config) *Cluster {
 }
 
 // Run keeps the cache current until ctx ends. The cache stays readable after that.
-func (c *Cluster) Run(ctx context.Context) {
-	var running sync.WaitGroup
-	for _, f := range c.feeds {
-		running.Go(func() { f.Run(ctx) })
-	}
-	running.Wait()
-}
+func (c *Cluster) Run(ctx context.Context) { c.feeds.run(ctx) }
 
-// Watches reports whether the cache is meant to hold a namespace's objects.
-func (c *Cluster) Watches(namespace string) bool {
-	return len(c.config.Namespaces) == 0 || slices.Contains(c.config.Namespaces, namespace)
-}
+// IsNarrow reports whether the cache lacks the slices that the cluster's own Pilotfish has imported. It cannot be
+// used to take over a Service from that Pilotfish.
+func (c *Cluster) IsNarrow() bool { return c.config.Narrow }
 
 // IsHome reports whether this is the cluster that Pilotfish runs in.
 func (c *Cluster) IsHome() bool { return c.isHome }

@@ -71,7 +71,7 @@ func TestAHandlerHearsOfWhatExistsAndThenOfEachChange(t *testing.T) {
 func TestAPanicKeepsAnObjectFromNoOtherHandler(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		home, heard := indexed(t, nil, nil), 0
-		home.Services.index("faulty", func(*corev1.Service) []string { panic("an index's mistake") })
+		new(index[*corev1.Service, string]).open(&home.Services, func(*corev1.Service) []string { panic("an index's mistake") })
 		home.Services.Observe(func(Change[*corev1.Service]) { panic("an observer's mistake") })
 		home.Services.On(func(Change[*corev1.Service]) { panic("a handler's mistake") })
 		home.Services.On(func(Change[*corev1.Service]) { heard++ })

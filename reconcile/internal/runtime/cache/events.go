@@ -38,9 +38,23 @@ func (k *Kind[T]) On(handle func(Change[T])) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	k.handlers = append(k.handlers, handle)
-	only := []func(Change[T]){handle}
-	for _, object := range k.store.List() {
-		k.deliver(Change[T]{New: as[T](object), Initial: true}, only)
+	all := k.store.snapshot(k.store.all)
+	for len(all) > 0 {
+		// A namespace's objects are one call, and are decoded as it reaches them. Those of no namespace go one by one.
+		tenant, count := all[0].shelf.namespace, 1
+		for tenant != "" && count < len(all) && all[count].shelf == all[0].shelf {
+			count++
+		}
+		if tenant == "" {
+			tenant = tenantOf(k.store.objectOf(all[0]))
+		}
+		batch := all[:count]
+		k.cluster.events.send(tenant, func() {
+			for _, item := range batch {
+				k.call(handle, Change[T]{New: k.store.objectOf(item), Initial: true})
+			}
+		})
+		all = all[count:]
 	}
 }
 
@@ -61,12 +75,14 @@ func (k *Kind[T]) deliver(change Change[T], handlers []func(Change[T])) {
 	}
 	k.cluster.events.send(tenantOf(change.Latest()), func() {
 		for _, handle := range handlers {
-			func() {
-				defer k.contain(change.Latest())
-				handle(change)
-			}()
+			k.call(handle, change)
 		}
 	})
+}
+
+func (k *Kind[T]) call(handle func(Change[T]), change Change[T]) {
+	defer k.contain(change.Latest())
+	handle(change)
 }
 
 // tenantOf returns the namespace with whose events an object's are ordered. A Namespace goes with its own contents.

@@ -83,15 +83,34 @@ type health struct {
 
 func (c *Cluster) addFeed(from source, store feed.Store) {
 	h, watch := &c.health, Watch{from.name, from.namespace}
-	if h.untried == nil {
-		h.untried, h.lapses = map[Watch]bool{}, map[Watch]feed.State{}
-	}
+	h.mu.Lock()
 	h.untried[watch] = true
-	c.feeds = append(c.feeds, &feed.Feed{
+	h.mu.Unlock()
+	c.feeds.add(watch, &feed.Feed{
 		Source: from, Store: store, Cluster: c.config.Server, Optional: watch.Optional(), Pages: c.pages,
-		Report:   func(state feed.State) { h.report(watch, state) },
+		Report: func(state feed.State) {
+			h.report(watch, state)
+			if c.admit(watch.Namespace) {
+				h.signal()
+			}
+		},
 		MaxPause: func() time.Duration { return h.maxPause(watch.Resource) },
 	})
+}
+
+func (c *Cluster) removeFeed(watch Watch) {
+	c.feeds.remove(watch)
+	c.health.mu.Lock()
+	defer c.health.mu.Unlock()
+	delete(c.health.untried, watch)
+	delete(c.health.lapses, watch)
+}
+
+func (h *health) signal() {
+	select {
+	case h.changed <- struct{}{}:
+	default:
+	}
 }
 
 func (h *health) report(watch Watch, state feed.State) {
@@ -107,10 +126,7 @@ func (h *health) report(watch Watch, state feed.State) {
 
 	availabilityChanged := before.Availability() != Lapse{watch, state}.Availability()
 	if first || availabilityChanged || apierrors.ReasonForError(before.Err) != apierrors.ReasonForError(state.Err) {
-		select {
-		case h.changed <- struct{}{}:
-		default:
-		}
+		h.signal()
 	}
 	if watch.Optional() && availabilityChanged {
 		for _, changed := range listeners {
@@ -131,7 +147,7 @@ func (h *health) maxPause(resource string) time.Duration {
 	return max(askAgain, all)
 }
 
-// Changed returns a channel that is signalled when Synced or Lapses may have changed. Only one
+// Changed returns a channel that is signalled when Synced, Lapses or Watches may have changed. Only one
 // goroutine may receive.
 func (c *Cluster) Changed() <-chan struct{} { return c.health.changed }
 

@@ -15,8 +15,6 @@ import (
 	"pilotfish.dev/pilotfish/internal/plan/serviceset"
 )
 
-const bySet = "set"
-
 // Home is the cache of the home cluster. It adds the kinds that Pilotfish does not read in linked clusters.
 type Home struct {
 	*Cluster
@@ -29,13 +27,14 @@ type Home struct {
 	Secrets    Kind[*corev1.Secret]
 	ConfigMaps Kind[*corev1.ConfigMap]
 
+	bySet            index[*corev1.Service, string]
 	serviceSelectors selectors[*corev1.Service]
 	setSelectors     selectors[*v1alpha1.ServiceSet]
 }
 
 // NewHome returns the cache of the home cluster. own is the namespace that Pilotfish runs in.
 func NewHome(config Config, own string) *Home {
-	c := New(config)
+	c := newCluster(config)
 	c.isHome = true
 	h := &Home{Cluster: c}
 	h.Pods.open(c, &corev1.Pod{})
@@ -52,7 +51,7 @@ func NewHome(config Config, own string) *Home {
 	})
 	h.setSelectors.index(&h.Sets, func(set *v1alpha1.ServiceSet) map[string]string { return set.Spec.Selector },
 		func(*v1alpha1.ServiceSet) bool { return false }) // The CRD bounds a set's selector.
-	h.Services.index(bySet, func(svc *corev1.Service) []string {
+	h.bySet.open(&h.Services, func(svc *corev1.Service) []string {
 		if owner := serviceset.OwnerOf(svc); owner != nil {
 			return []string{svc.Namespace + "/" + string(owner.UID)}
 		}
@@ -64,16 +63,6 @@ func NewHome(config Config, own string) *Home {
 
 // Import returns a ServiceImport, or nil.
 func (h *Home) Import(key Key) *mcsv1beta1.ServiceImport { return h.Imports.Get(key) }
-
-// OnLink calls handle with a link's name whenever its RemoteCluster is written. Several controllers each keep a
-// condition there, so one that has lost a race for the status, or has read an old one, must look again.
-func (h *Home) OnLink(handle func(name string)) {
-	h.Links.On(func(change Change[*v1alpha1.RemoteCluster]) {
-		if change.New != nil && !change.Initial {
-			handle(change.New.Name)
-		}
-	})
-}
 
 // Selecting returns, by name, the Services that select an object. It goes by each selector as its
 // author wrote it, before any rerouting.
@@ -88,12 +77,12 @@ func (h *Home) SetsSelecting(pod *pods.Pod) []*v1alpha1.ServiceSet {
 
 // ServicesOf returns the Services that a set controls.
 func (h *Home) ServicesOf(set *v1alpha1.ServiceSet) []*corev1.Service {
-	return h.Services.indexed(bySet, set.Namespace+"/"+string(set.UID))
+	return h.bySet.find(set.Namespace + "/" + string(set.UID))
 }
 
 // OrphansOf returns the Services that were a set's, and have lost their owner reference.
 func (h *Home) OrphansOf(set *v1alpha1.ServiceSet) []*corev1.Service {
-	return slices.DeleteFunc(h.Services.indexed(bySet, set.Namespace+"/named/"+set.Name), func(svc *corev1.Service) bool {
+	return slices.DeleteFunc(h.bySet.find(set.Namespace+"/named/"+set.Name), func(svc *corev1.Service) bool {
 		return !serviceset.IsOrphanOf(svc, set)
 	})
 }

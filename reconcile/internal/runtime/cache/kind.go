@@ -2,13 +2,9 @@ package cache
 
 import (
 	"cmp"
-	"slices"
 	"sync"
 	"sync/atomic"
 
-	"k8s.io/apimachinery/pkg/runtime"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
-	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
@@ -30,10 +26,14 @@ func isNil[T Object](object T) bool {
 type Kind[T Object] struct {
 	cluster  *Cluster
 	resource resource
-	store    toolscache.Indexer
-	// parts has an entry for each watched namespace, or a single one under "" if all are watched.
-	parts      map[string]*part[T]
+	// selector is a label selector for the objects to hold, or empty for all.
+	selector   string
+	store      store[T]
 	unreadable atomic.Int64
+
+	partsMu sync.Mutex
+	// parts has an entry for each watched namespace, or a single one under "" if all are watched.
+	parts map[string]*part[T]
 
 	// mu makes handlers see changes in the order in which the store did.
 	mu                  sync.Mutex
@@ -44,67 +44,45 @@ type Kind[T Object] struct {
 // which trim must turn into a T.
 func (k *Kind[T]) open(c *Cluster, object client.Object, namespaces ...string) {
 	k.cluster, k.resource, k.parts = c, c.config.Server.resourceOf(object), map[string]*part[T]{}
-	byNamespace := toolscache.Indexers{toolscache.NamespaceIndex: toolscache.MetaNamespaceIndexFunc}
-	k.store = toolscache.NewIndexer(toolscache.MetaNamespaceKeyFunc, byNamespace)
+	k.store.shelves = map[string]*shelf[T]{}
 	if len(namespaces) == 0 {
 		namespaces = []string{""}
 	}
 	for _, namespace := range namespaces {
-		k.parts[namespace] = &part[T]{kind: k, namespace: namespace}
-		c.addFeed(source{k.resource, namespace}, k.parts[namespace])
+		k.addPart(namespace)
 	}
 	c.kinds = append(c.kinds, k)
 }
 
-// index adds an index to the store. values runs under the store's lock, which all namespaces share,
-// so it must stay cheap whatever a tenant has put in the object.
-func (k *Kind[T]) index(name string, values func(T) []string) {
-	utilruntime.Must(k.store.AddIndexers(toolscache.Indexers{name: func(object any) (found []string, _ error) {
-		defer k.contain(as[T](object))
-		return values(as[T](object)), nil
-	}}))
-}
-
 // Get returns an object, or nil if there is none.
-func (k *Kind[T]) Get(key Key) T {
-	object, found, err := k.store.GetByKey(toolscache.NamespacedNameAsObjectName(key).String())
-	utilruntime.Must(err)
-	if found {
-		return as[T](object)
-	}
-	var none T
-	return none
-}
+func (k *Kind[T]) Get(key Key) T { return k.store.get(key) }
 
 // Named returns a cluster-scoped object, or nil if there is none.
 func (k *Kind[T]) Named(name string) T { return k.Get(Key{Name: name}) }
 
 // All returns every object, sorted by namespace and name.
-func (k *Kind[T]) All() []T { return sorted[T](k.store.List()) }
+func (k *Kind[T]) All() []T { return k.store.read(k.store.all) }
 
-// In returns the objects in a watched namespace, sorted by name.
-func (k *Kind[T]) In(namespace string) []T { return k.indexed(toolscache.NamespaceIndex, namespace) }
-
-func (k *Kind[T]) indexed(index, value string) []T {
-	found, err := k.store.ByIndex(index, value)
-	utilruntime.Must(err)
-	return sorted[T](found)
+// Where returns the objects that pass a test, in the order of All. It decodes them one at a time.
+func (k *Kind[T]) Where(passes func(T) bool) (found []T) {
+	for _, item := range k.store.snapshot(k.store.all) {
+		if object := k.store.objectOf(item); passes(object) {
+			found = append(found, object)
+		}
+	}
+	return found
 }
 
-func sorted[T Object](found []any) []T {
-	objects := slices.Grow([]T(nil), len(found))
-	for _, object := range found {
-		objects = append(objects, as[T](object))
-	}
-	slices.SortFunc(objects, inOrder)
-	return objects
+// In returns the objects in a watched namespace, sorted by name.
+func (k *Kind[T]) In(namespace string) []T {
+	return k.store.read(func() items[T] { return k.store.in(namespace) })
 }
 
 func inOrder[T Object](a, b T) int {
 	return cmp.Or(cmp.Compare(a.GetNamespace(), b.GetNamespace()), cmp.Compare(a.GetName(), b.GetName()))
 }
 
-// as gives an object from one of client-go's untyped interfaces its type back.
-func as[T runtime.Object](object any) T {
-	return object.(T) //nolint:forcetypeassert // A store holds one type.
+// as gives an object a type that it is known to have.
+func as[T any](object any) T {
+	return object.(T) //nolint:forcetypeassert // A kind holds one type.
 }

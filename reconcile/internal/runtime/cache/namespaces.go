@@ -18,7 +18,7 @@ func (c *Cluster) HasMode(svc *corev1.Service) bool {
 
 // WithMode returns the keys of the Services for which HasMode is true. A key may come twice.
 func (c *Cluster) WithMode() []Key {
-	keys := KeysOf(c.Services.indexed(byMode, byMode))
+	keys := KeysOf(c.services.byTrait.find(withMode))
 	for _, namespace := range c.Namespaces.All() {
 		if metav1.HasLabel(namespace.ObjectMeta, api.LabelMode) {
 			keys = append(keys, KeysOf(c.Services.In(namespace.Name))...)

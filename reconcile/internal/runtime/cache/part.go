@@ -1,12 +1,13 @@
 package cache
 
 import (
+	"cmp"
 	"reflect"
+	"slices"
 	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
-	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/sets"
 )
 
@@ -16,6 +17,30 @@ type part[T Object] struct {
 	// namespace is empty if the feed covers all.
 	namespace string
 	version   atomic.Pointer[string]
+}
+
+func (k *Kind[T]) addPart(namespace string) {
+	added := &part[T]{kind: k, namespace: namespace}
+	k.partsMu.Lock()
+	k.parts[namespace] = added
+	k.partsMu.Unlock()
+	k.cluster.addFeed(source{k.resource, namespace, k.selector}, added)
+}
+
+// removePart stops a namespace's feed, and removes its objects as if they had been deleted.
+func (k *Kind[T]) removePart(namespace string) {
+	k.cluster.removeFeed(Watch{k.resource.name, namespace})
+	k.partFor(namespace).Retain(nil)
+	k.partsMu.Lock()
+	defer k.partsMu.Unlock()
+	delete(k.parts, namespace)
+}
+
+// partFor returns the part that holds a namespace's objects, or nil.
+func (k *Kind[T]) partFor(namespace string) *part[T] {
+	k.partsMu.Lock()
+	defer k.partsMu.Unlock()
+	return cmp.Or(k.parts[""], k.parts[namespace])
 }
 
 // Put stores an object. It ignores one of another type or namespace, which only a broken server would send.
@@ -42,13 +67,14 @@ func (p *part[T]) Remove(sent runtime.Object) {
 }
 
 func (p *part[T]) Retain(listed sets.Set[Key]) {
-	held := p.kind.All
+	s := &p.kind.store
+	held := s.all
 	if p.namespace != "" {
-		held = func() []T { return p.kind.In(p.namespace) }
+		held = func() items[T] { return s.in(p.namespace) }
 	}
-	for _, object := range held() {
-		if !listed.Has(KeyOf(object)) {
-			p.kind.apply(Change[T]{Old: object})
+	for _, item := range slices.Backward(s.snapshot(held)) { // A list is cheapest to shorten from its end.
+		if !listed.Has(item.key()) {
+			p.kind.apply(Change[T]{Old: s.objectOf(item)})
 		}
 	}
 }
@@ -86,10 +112,6 @@ func (k *Kind[T]) apply(change Change[T]) {
 	for _, observe := range k.observers {
 		observe(change)
 	}
-	if isNil(change.New) {
-		utilruntime.Must(k.store.Delete(change.Old))
-	} else {
-		utilruntime.Must(k.store.Update(change.New))
-	}
+	k.store.apply(change)
 	k.deliver(change, k.handlers)
 }

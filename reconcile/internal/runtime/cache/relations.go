@@ -10,43 +10,55 @@ import (
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/internal/kube/owner"
+	"pilotfish.dev/pilotfish/internal/kube/settings"
 	"pilotfish.dev/pilotfish/internal/plan/topology"
 )
 
+// serviceIndexes are the indexes of every cluster's Services.
+type serviceIndexes struct {
+	byTrait  index[*corev1.Service, trait]
+	bySource index[*corev1.Service, string]
+	byParent index[*corev1.Service, Key]
+}
+
+// sliceIndexes are the indexes of every cluster's slices. byRole has only those that this Pilotfish made.
+type sliceIndexes struct {
+	byService index[*discoveryv1.EndpointSlice, Key]
+	byRole    index[*discoveryv1.EndpointSlice, owner.Role]
+	bySource  index[*discoveryv1.EndpointSlice, string]
+}
+
+// trait is something that a Service has or lacks.
+type trait int
+
 const (
-	byService = "service"
-	byMaker   = "maker"
-	byMode    = "mode"
-	byParent  = "parent"
-	bySource  = "source"
-	byType    = "type"
+	made trait = iota
+	// inherited is the trait of a Service that bears one of home's former IDs.
+	inherited
+	withMode
+	nodePort
+	exported
 )
 
-// inherited is the value, in the index byMaker, of a Service that bears one of home's former IDs.
-const inherited = "inherited"
-
 func (c *Cluster) addIndexes() {
-	c.Services.index(byMaker, func(svc *corev1.Service) []string {
-		return append(when(c.Installation.Made(svc), api.ManagedBy), when(c.Installation.Inherits(svc), inherited)...)
+	c.services.byTrait.open(&c.Services, func(svc *corev1.Service) []trait {
+		return slices.Concat(
+			when(c.Installation.Made(svc), made), when(c.Installation.Inherits(svc), inherited),
+			when(metav1.HasLabel(svc.ObjectMeta, api.LabelMode), withMode), when(svc.Spec.Type == corev1.ServiceTypeNodePort, nodePort),
+			when(settings.IsExported(svc), exported))
 	})
-	c.Services.index(byMode, func(svc *corev1.Service) []string {
-		return when(metav1.HasLabel(svc.ObjectMeta, api.LabelMode), byMode)
-	})
-	c.Services.index(bySource, func(svc *corev1.Service) []string { return sourceOf(c.Installation.Made(svc), svc) })
-	c.Services.index(byType, func(svc *corev1.Service) []string {
-		return when(svc.Spec.Type == corev1.ServiceTypeNodePort, string(svc.Spec.Type))
-	})
-	c.Services.index(byParent, func(svc *corev1.Service) []string {
+	c.services.bySource.open(&c.Services, func(svc *corev1.Service) []string { return sourceOf(c.Installation.Made(svc), svc) })
+	c.services.byParent.open(&c.Services, func(svc *corev1.Service) []Key {
 		if parent := owner.ParentOf(svc); parent != nil {
-			return []string{Key{Namespace: svc.Namespace, Name: parent.Name}.String()}
+			return []Key{{Namespace: svc.Namespace, Name: parent.Name}}
 		}
 		return nil
 	})
-	c.Slices.index(byService, func(s *discoveryv1.EndpointSlice) []string { return []string{ServiceOf(s).String()} })
-	c.Slices.index(byMaker, func(s *discoveryv1.EndpointSlice) []string {
-		return when(c.Installation.MadeSlice(s), string(owner.RoleOf(s)))
+	c.slices.byService.open(&c.Slices, func(s *discoveryv1.EndpointSlice) []Key { return []Key{ServiceOf(s)} })
+	c.slices.byRole.open(&c.Slices, func(s *discoveryv1.EndpointSlice) []owner.Role {
+		return when(c.Installation.MadeSlice(s), owner.RoleOf(s))
 	})
-	c.Slices.index(bySource, func(s *discoveryv1.EndpointSlice) []string { return sourceOf(c.Installation.MadeSlice(s), s) })
+	c.slices.bySource.open(&c.Slices, func(s *discoveryv1.EndpointSlice) []string { return sourceOf(c.Installation.MadeSlice(s), s) })
 }
 
 func sourceOf(ours bool, object metav1.Object) []string {
@@ -54,16 +66,9 @@ func sourceOf(ours bool, object metav1.Object) []string {
 	return when(ours && id != "" && object.GetDeletionTimestamp() == nil, id)
 }
 
-func when(condition bool, value string) []string {
-	if condition {
-		return []string{value}
-	}
-	return nil
-}
-
 // SlicesOf returns the slices that are labelled for a Service, whoever made them.
 func (c *Cluster) SlicesOf(key Key) []*discoveryv1.EndpointSlice {
-	return c.Slices.indexed(byService, key.String())
+	return c.slices.byService.find(key)
 }
 
 // Namespace returns a namespace, or nil.
@@ -91,39 +96,47 @@ func (c *Cluster) OwnSlices(svc *corev1.Service) []*discoveryv1.EndpointSlice {
 
 // MadeServices returns the Services that this Pilotfish made in the cluster.
 func (c *Cluster) MadeServices() []*corev1.Service {
-	return c.Services.indexed(byMaker, api.ManagedBy)
+	return c.services.byTrait.find(made)
 }
 
 // InheritedServices returns the Services that bear one of home's former IDs, whether or not that ID is refused.
 func (c *Cluster) InheritedServices() []*corev1.Service {
-	return c.Services.indexed(byMaker, inherited)
+	return c.services.byTrait.find(inherited)
 }
 
 // MadeSlices returns the slices that this Pilotfish made in the cluster in a role.
 func (c *Cluster) MadeSlices(role owner.Role) []*discoveryv1.EndpointSlice {
-	return c.Slices.indexed(byMaker, string(role))
+	return c.slices.byRole.find(role)
 }
+
+// HasMadeSlices reports whether MadeSlices would return any, and decodes none.
+func (c *Cluster) HasMadeSlices(role owner.Role) bool { return c.slices.byRole.count(role) > 0 }
 
 // Attached returns the exposures or the stand-ins that any Pilotfish made for a Service. It goes by
 // the parent's name, so it includes those of an earlier Service of that name.
 func (c *Cluster) Attached(parent Key, role owner.Role) []*corev1.Service {
-	attached := c.Services.indexed(byParent, parent.String())
+	attached := c.services.byParent.find(parent)
 	return slices.DeleteFunc(attached, func(svc *corev1.Service) bool { return owner.RoleOf(svc) != role })
 }
 
 // NodePortServices returns the Services of type NodePort, which are dialled at the nodes' addresses.
 func (c *Cluster) NodePortServices() []*corev1.Service {
-	return c.Services.indexed(byType, string(corev1.ServiceTypeNodePort))
+	return c.services.byTrait.find(nodePort)
+}
+
+// ExportedServices returns the Services that have the export label, and so ask to be mirrored.
+func (c *Cluster) ExportedServices() []*corev1.Service {
+	return c.services.byTrait.find(exported)
 }
 
 // HasImports reports whether this cluster still has a mirror, stand-in or slice of ours that came from
 // a linked cluster. It counts only objects that a controller will remove when the link goes, because a
 // tenant can put the source labels on any object and could otherwise block the link's deletion.
 func (c *Cluster) HasImports(link, clusterID string) bool {
-	return slices.ContainsFunc(c.Services.indexed(bySource, clusterID), func(svc *corev1.Service) bool {
+	return slices.ContainsFunc(c.services.bySource.find(clusterID), func(svc *corev1.Service) bool {
 		role := owner.RoleOf(svc)
 		return role == owner.StandIn || role == owner.Mirror && c.isHome && svc.Labels[api.LabelSourceCluster] == link
-	}) || slices.ContainsFunc(c.Slices.indexed(bySource, clusterID), func(slice *discoveryv1.EndpointSlice) bool {
+	}) || slices.ContainsFunc(c.slices.bySource.find(clusterID), func(slice *discoveryv1.EndpointSlice) bool {
 		svc := c.Services.Get(ServiceOf(slice))
 		return slices.Contains(owner.ExchangeRoles(), owner.RoleOf(slice)) && svc != nil && metav1.IsControlledBy(slice, svc) && owner.ParentOf(svc) == nil
 	})

@@ -2,6 +2,7 @@ package cache
 
 import (
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -11,12 +12,8 @@ import (
 	"pilotfish.dev/pilotfish/internal/plan/reroute"
 )
 
-// These indexes find the objects that a selector matches, and the selectors that match an object, without
+// The indexes in this file find the objects that a selector matches, and the selectors that match an object, without
 // scanning the namespace. That holds even where every selector shares a label, as under one Helm release.
-const (
-	byLabel    = "label"
-	bySelector = "selector"
-)
 
 // An object with more labels than this, or a longer selector, is too costly to index under the
 // store's lock. It is indexed as oversized, and each lookup in its namespace examines it.
@@ -41,33 +38,19 @@ func oversized(namespace string) string { return term(namespace, nil) }
 type Labelled[T Object] struct {
 	Kind[T]
 
-	countsMu sync.Mutex
-	// counts say how many objects have each label, so that a lookup can start from the rarest.
-	counts map[string]int
-}
-
-func labelTerms[T Object](object T) []string {
-	switch {
-	case isNil(object):
-		return nil
-	case len(object.GetLabels()) > maxIndexedPairs:
-		return []string{oversized(object.GetNamespace())}
-	}
-	terms := make([]string, 0, len(object.GetLabels()))
-	for key := range object.GetLabels() {
-		terms = append(terms, term(object.GetNamespace(), object.GetLabels(), key))
-	}
-	return terms
+	byLabel index[T, string]
 }
 
 func (k *Labelled[T]) indexLabels() {
-	k.counts = map[string]int{}
-	k.index(byLabel, labelTerms)
-	k.Observe(func(change Change[T]) {
-		k.countsMu.Lock()
-		defer k.countsMu.Unlock()
-		tally(k.counts, +1, labelTerms(change.New)...)
-		tally(k.counts, -1, labelTerms(change.Old)...)
+	k.byLabel.open(&k.Kind, func(object T) []string {
+		if len(object.GetLabels()) > maxIndexedPairs {
+			return []string{oversized(object.GetNamespace())}
+		}
+		terms := make([]string, 0, len(object.GetLabels()))
+		for key := range object.GetLabels() {
+			terms = append(terms, term(object.GetNamespace(), object.GetLabels(), key))
+		}
+		return terms
 	})
 }
 
@@ -82,8 +65,11 @@ func tally(counts map[string]int, step int, terms ...string) {
 
 // Matching returns, by name, the objects that a selector selects. An empty selector selects none.
 func (k *Labelled[T]) Matching(namespace string, wanted map[string]string) []T {
-	found := slices.Concat(k.indexed(byLabel, k.rarest(namespace, wanted)), k.indexed(byLabel, oversized(namespace)))
-	slices.SortFunc(found, inOrder)
+	found := k.byLabel.find(k.rarest(namespace, wanted))
+	if large := k.byLabel.find(oversized(namespace)); len(large) > 0 {
+		found = append(found, large...)
+		slices.SortFunc(found, inOrder)
+	}
 	return slices.DeleteFunc(found, func(object T) bool { return !reroute.Matches(wanted, object.GetLabels()) })
 }
 
@@ -92,11 +78,11 @@ func (k *Labelled[T]) rarest(namespace string, wanted map[string]string) (rarest
 	if len(wanted) > maxIndexedPairs {
 		return "" // Only an oversized object has that many labels.
 	}
-	k.countsMu.Lock()
-	defer k.countsMu.Unlock()
+	fewest := math.MaxInt
 	for key := range wanted {
-		if label := term(namespace, wanted, key); rarest == "" || k.counts[label] < k.counts[rarest] {
-			rarest = label
+		label := term(namespace, wanted, key)
+		if count := k.byLabel.count(label); count < fewest {
+			rarest, fewest = label, count
 		}
 	}
 	return rarest
@@ -106,7 +92,7 @@ func (k *Labelled[T]) rarest(namespace string, wanted map[string]string) (rarest
 // its whole selector, and notes the selector's shape, which is its set of keys. A lookup reads the
 // index once for each shape, and a namespace usually has few shapes however many Services it has.
 type selectors[T Object] struct {
-	kind        *Kind[T]
+	bySelector  index[T, string]
 	selectorOf  func(T) map[string]string
 	isOversized func(T) bool
 
@@ -123,9 +109,9 @@ type parsedSelector[T Object] struct {
 }
 
 func (s *selectors[T]) index(kind *Kind[T], selectorOf func(T) map[string]string, isOversized func(T) bool) {
-	s.kind, s.selectorOf, s.isOversized = kind, selectorOf, isOversized
+	s.selectorOf, s.isOversized = selectorOf, isOversized
 	s.shapes, s.parsed = map[string]map[string]int{}, map[Key]parsedSelector[T]{}
-	kind.index(bySelector, func(object T) []string {
+	s.bySelector.open(kind, func(object T) []string {
 		if isOversized(object) {
 			return []string{oversized(object.GetNamespace())}
 		}
@@ -166,13 +152,13 @@ func (s *selectors[T]) selecting(object metav1.Object) []T {
 	shapes := slices.Collect(maps.Keys(s.shapes[namespace]))
 	s.mu.Unlock()
 
-	found := slices.DeleteFunc(s.kind.indexed(bySelector, oversized(namespace)), func(candidate T) bool {
+	found := slices.DeleteFunc(s.bySelector.find(oversized(namespace)), func(candidate T) bool {
 		return !reroute.Matches(s.oversizedSelectorOf(candidate), labels)
 	})
 	for _, shape := range shapes {
 		keys := strings.Split(shape, ",")
 		if !slices.ContainsFunc(keys, func(key string) bool { _, has := labels[key]; return !has }) {
-			found = append(found, s.kind.indexed(bySelector, term(namespace, labels, keys...))...)
+			found = append(found, s.bySelector.find(term(namespace, labels, keys...))...)
 		}
 	}
 	slices.SortFunc(found, inOrder)

@@ -33,6 +33,7 @@ var mcsVersion = schema.GroupVersion(mcsv1beta1.GroupVersion)
 // single broken aggregated API can make fail. It can therefore also ask for a kind before its CRD exists.
 type Server struct {
 	clients map[schema.GroupVersion]rest.Interface
+	turns   turns
 	// throttledUntil is when the Retry-After of the last throttled Get ends.
 	throttledUntil atomic.Pointer[time.Time]
 }
@@ -41,7 +42,7 @@ type Server struct {
 func NewServer(config *rest.Config, httpClient *http.Client) (*Server, error) {
 	wrapped := *httpClient
 	wrapped.Transport = keepRetryAfter{httpClient.Transport}
-	s := &Server{clients: map[schema.GroupVersion]rest.Interface{}}
+	s := &Server{clients: map[schema.GroupVersion]rest.Interface{}, turns: make(turns, maxConnecting)}
 	versions := []schema.GroupVersion{corev1.SchemeGroupVersion, discoveryv1.SchemeGroupVersion, v1alpha1.GroupVersion, mcsVersion}
 	for _, version := range versions {
 		own := *config
@@ -104,6 +105,7 @@ func (k keepRetryAfter) RoundTrip(request *http.Request) (*http.Response, error)
 // resource is one kind on one server.
 type resource struct {
 	client rest.Interface
+	turns  turns
 	kind   schema.GroupVersionKind
 	// name is the lower-case plural, as used in URLs and RBAC rules.
 	name string
@@ -114,7 +116,7 @@ func (s *Server) resourceOf(object runtime.Object) resource {
 	if err != nil {
 		panic(err) // Only a bug can ask for a kind that is not in the scheme.
 	}
-	return resource{s.clients[kinds[0].GroupVersion()], kinds[0], strings.ToLower(kinds[0].Kind) + "s"}
+	return resource{s.clients[kinds[0].GroupVersion()], s.turns, kinds[0], strings.ToLower(kinds[0].Kind) + "s"}
 }
 
 // request begins a request with client-go's retries turned off. They would sleep in a worker, and
@@ -126,10 +128,11 @@ func (r resource) request(method, namespace string) *rest.Request {
 // source lists and watches a resource in a namespace, or in all if that is empty.
 type source struct {
 	resource
-	namespace string
+	namespace, selector string
 }
 
 func (s source) query(options metav1.ListOptions) *rest.Request {
+	options.LabelSelector = s.selector
 	return s.request(http.MethodGet, s.namespace).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion)
 }
 
@@ -138,10 +141,14 @@ func (s source) ListWithContext(ctx context.Context, options metav1.ListOptions)
 	if err != nil {
 		return nil, err
 	}
+	ctx, done := s.turns.take(ctx)
+	defer done()
 	return list, s.query(options).Do(ctx).Into(list)
 }
 
 func (s source) WatchWithContext(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 	options.Watch = true
+	ctx, done := s.turns.take(ctx)
+	defer done()
 	return s.query(options).Watch(ctx)
 }

@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"unique"
 
+	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -48,6 +49,18 @@ func sharedPairs(pairs map[string]string) map[string]string {
 	}
 	slot.Store(&shared)
 	return shared
+}
+
+// lastPorts holds the ports of the pod that was seen last, for the same reason as recent.
+var lastPorts atomic.Pointer[[][]corev1.ContainerPort]
+
+// sharedPorts returns a list equal to ports, reusing the last pod's if it can.
+func sharedPorts(ports [][]corev1.ContainerPort) [][]corev1.ContainerPort {
+	if seen := lastPorts.Load(); seen != nil && slices.EqualFunc(*seen, ports, slices.Equal) {
+		return *seen
+	}
+	lastPorts.Store(&ports)
+	return ports
 }
 
 func shareMeta(meta *metav1.ObjectMeta) {

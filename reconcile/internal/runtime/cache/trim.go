@@ -64,7 +64,7 @@ func otherManagers(svc *corev1.Service) []metav1.ManagedFieldsEntry {
 
 func trimPod(whole *corev1.Pod) *pods.Pod {
 	pod := pods.Of(whole)
-	pod.Labels = sharedPairs(pod.Labels)
+	pod.Labels, pod.Ports = sharedPairs(pod.Labels), sharedPorts(pod.Ports)
 	share(&pod.Namespace, &pod.NodeName, &pod.Subdomain)
 	return pod
 }

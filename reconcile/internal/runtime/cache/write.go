@@ -108,10 +108,7 @@ func (k *Kind[T]) save(ctx context.Context, cause Cause, w brake.Write, build fu
 
 // showing returns a function that reports whether the cache has reached a stored object's resourceVersion.
 func (k *Kind[T]) showing(stored client.Object) func() bool {
-	part, version := k.parts[""], stored.GetResourceVersion()
-	if part == nil {
-		part = k.parts[stored.GetNamespace()]
-	}
+	part, version := k.partFor(stored.GetNamespace()), stored.GetResourceVersion()
 	return func() bool { return part.hasReached(version) }
 }
 
@@ -216,7 +213,7 @@ func (k *Kind[T]) ReadLive(ctx context.Context, key Key) (client.Object, error) 
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	named := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector(metav1.ObjectNameField, key.Name).String()}
-	list, err := source{k.resource, key.Namespace}.ListWithContext(ctx, named)
+	list, err := source{resource: k.resource, namespace: key.Namespace}.ListWithContext(ctx, named)
 	if err != nil {
 		return nil, err
 	}

@@ -44,10 +44,10 @@ func (b *bearer) offer(stored remote.Token) (taken bool) {
 
 // due reports whether it is time to ask for a new token. That includes one which has expired by our
 // clock, because the server's clock may differ.
-func (b *bearer) due(now time.Time) bool {
+func (b *bearer) due(now time.Time, early time.Duration) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return !now.Before(b.token.RenewAt()) && !now.Before(b.restUntil)
+	return !now.Add(early).Before(b.token.RenewAt()) && !now.Before(b.restUntil)
 }
 
 // attempted records the result of an attempt to renew the token began, and when the next may be

@@ -31,7 +31,12 @@ type target struct {
 
 // same reports whether a connection to one target also serves the other. A renewed token makes no difference.
 func (t *target) same(other *target) bool {
-	return reflect.DeepEqual(t.config, other.config) && slices.Equal(t.namespaces, other.namespaces) && t.binding == other.binding
+	return t.sameAccess(other) && slices.Equal(t.namespaces, other.namespaces)
+}
+
+// sameAccess reports whether two targets have the same server and credentials, whatever their namespaces.
+func (t *target) sameAccess(other *target) bool {
+	return reflect.DeepEqual(t.config, other.config) && t.binding == other.binding
 }
 
 func (t *target) expiry() time.Time {
@@ -54,8 +59,8 @@ func withStatusOf(object *v1alpha1.RemoteCluster, last topology.Terms) topology.
 // that and keeps using the last valid ones, because a slip in an edit must not take a working link down.
 func (p *Pool) Configure(object *v1alpha1.RemoteCluster) {
 	s := p.ensure(object)
-	terms, misconfigured := topology.TermsOf(object)
-	valid := misconfigured.None()
+	terms, invalid := topology.TermsOf(object)
+	valid, misconfigured := invalid.None(), invalid
 	secret := p.secretOf(object.Spec)
 	command := remote.LinkCommand(object, secret, p.options.Namespace)
 	var wanted *target
@@ -66,7 +71,7 @@ func (p *Pool) Configure(object *v1alpha1.RemoteCluster) {
 		link.Deleting = object.DeletionTimestamp != nil
 		link.Labels, link.command = object.Labels, command
 		link.accepts = strings.ToLower(strings.TrimSpace(object.Annotations[api.AnnotationAcceptClusterID]))
-		link.misconfigured = misconfigured
+		link.Invalid, link.misconfigured = invalid, misconfigured
 		if !valid {
 			link.Terms = withStatusOf(object, link.Terms)
 			return
@@ -105,7 +110,7 @@ func (p *Pool) targetOf(command string, spec v1alpha1.RemoteClusterSpec, secret 
 		return nil, problem.Newf(problem.InvalidKubeconfig, "Secret %s: %v", key, err)
 	}
 	config.UserAgent = p.options.UserAgent
-	namespaces := slices.Sorted(slices.Values(spec.Namespaces))
+	namespaces := slices.Compact(slices.Sorted(slices.Values(spec.Namespaces)))
 	to := &target{config: config, namespaces: namespaces, expires: remote.CredentialsExpiry(config), since: time.Now()}
 	if spec.TokenRenewal != nil {
 		stored := remote.ParseToken(config.BearerToken)

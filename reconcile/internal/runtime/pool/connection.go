@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"slices"
 	"time"
 
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -12,7 +13,6 @@ import (
 	"k8s.io/client-go/util/connrotation"
 
 	"pilotfish.dev/pilotfish/api"
-	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/remote"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/cache"
@@ -20,6 +20,7 @@ import (
 
 // connection is one cache of a remote cluster, and the means to write there.
 type connection struct {
+	// target is what the connection was made from. Its namespaces may have changed since, and cluster has the present ones.
 	target  *target
 	cluster *cache.Cluster
 	budget  *cache.Budget
@@ -37,23 +38,23 @@ type connection struct {
 	throttled chan bool
 }
 
-// dial connects to a target, and begins to fill a cache. claim decides whether the cluster that
-// answers is acceptable.
-func dial(ctx context.Context, name string, to *target, options Options, claim func(id string) problem.Problem) (*connection, error) {
+// dial connects to a target, and begins to fill a cache.
+func (s *supervisor) dial(ctx context.Context, to *target, narrow bool) (*connection, error) {
+	options := s.pool.options
 	ctx, end := context.WithCancelCause(ctx)
 	c := &connection{
 		target: to, done: ctx.Done(), cause: func() error { return context.Cause(ctx) }, end: end,
 		lost: make(chan time.Time, 1), throttled: make(chan bool, 1),
 		budget: &cache.Budget{Limit: options.MaxSize, Exceeded: func() { end(refused{tooLarge(options.MaxSize)}) }},
 	}
-	if err := c.open(ctx, name, options.Home.Installation, claim); err != nil {
+	if err := s.open(ctx, c, narrow); err != nil {
 		end(err)
 		return nil, c.cause() // If the connection had ended already, err is only the cancellation that followed.
 	}
 	return c, nil
 }
 
-func (c *connection) open(ctx context.Context, name string, home owner.Installation, claim func(string) problem.Problem) error {
+func (s *supervisor) open(ctx context.Context, c *connection, narrow bool) error {
 	config, httpClient, err := transport(ctx, c.target)
 	if err != nil {
 		return err
@@ -70,14 +71,17 @@ func (c *connection) open(ctx context.Context, name string, home owner.Installat
 	if err != nil {
 		return err
 	}
-	if rejected := claim(clusterID); !rejected.None() {
+	if rejected := s.claim(clusterID); !rejected.None() {
 		return refused{rejected}
 	}
 	if c.version, err = c.readVersion(ctx); err != nil {
 		return err
 	}
-	c.cluster = cache.New(cache.Config{Installation: home, Name: name, Server: c.server, Namespaces: c.target.namespaces, Budget: c.budget})
-	go c.probe(ctx, clusterID)
+	c.cluster = cache.New(cache.Config{
+		Installation: s.pool.options.Home.Installation, Name: s.name, Server: c.server,
+		Namespaces: c.target.namespaces, Narrow: narrow, Budget: c.budget,
+	})
+	go s.probe(ctx, c, clusterID)
 	go c.cluster.Run(ctx)
 	return nil
 }
@@ -105,6 +109,11 @@ func transport(ctx context.Context, to *target) (*rest.Config, *http.Client, err
 var errReplaced = errors.New("replaced by a newer connection")
 
 func (c *connection) close() { c.end(errReplaced) }
+
+// serves reports whether the connection is all that a target asks for.
+func (c *connection) serves(wanted *target) bool {
+	return c.target.sameAccess(wanted) && slices.Equal(c.cluster.Scope(), wanted.namespaces)
+}
 
 func (c *connection) ended() bool {
 	select {

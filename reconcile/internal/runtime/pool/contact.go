@@ -27,7 +27,12 @@ type contact struct {
 	since time.Time
 }
 
-func contactOf(c *connection) contact { return judge(c.cluster.Lapses(), len(c.target.namespaces)) }
+func contactOf(c *connection) contact {
+	named := c.cluster.Scope()
+	return judge(slices.DeleteFunc(c.cluster.Lapses(), func(lapse cache.Lapse) bool {
+		return lapse.Namespace != "" && !slices.Contains(named, lapse.Namespace) // The namespaces are being changed.
+	}), len(named))
+}
 
 // judge sums up a cache's lapses. named is the number of namespaces that the link lists, or zero if it watches all.
 // Missing or forbidden ServiceExports do not count: they are optional, and the Imported condition reports them.
@@ -108,6 +113,7 @@ func (l *Link) observe(ctx context.Context, c *connection, throttled bool) {
 	}
 
 	l.Stale = l.staleWatches(found)
+	l.scopeChanges = c.cluster.ScopeChanges()
 	if found.lost {
 		l.loseContact(found.since)
 	} else {

@@ -31,7 +31,11 @@ type Link struct {
 	// CredentialsExpire is when the credentials that were last tried expire, or zero if they do not say.
 	CredentialsExpire time.Time
 	Paths             Paths
+	// Invalid is what is wrong with the latest spec, which Terms then do not follow.
+	Invalid problem.Problem
 
+	// scopeChanges makes an event of each change in what Cache watches, even one that is undone before we look.
+	scopeChanges int
 	// accepts is the ID of a rebuilt cluster that may take the place of the recorded one, or empty.
 	accepts string
 	// command is the one that gives the link a new token and its roles.

@@ -23,10 +23,7 @@ func (l *Link) Reach() (verdict reach.Verdict, probed bool) {
 
 // EditPaths changes what is known of the way to a link's cluster. It ignores a link that has been removed or replaced.
 func (p *Pool) EditPaths(l *Link, change func(*Paths)) {
-	p.mu.Lock()
-	s := p.supervisors[l.Name]
-	p.mu.Unlock()
-	if s != nil {
+	if s := p.supervisorOf(l.Name); s != nil {
 		p.edit(s, func(link *Link) {
 			if link.UID == l.UID {
 				change(&link.Paths)

@@ -59,6 +59,8 @@ type Pool struct {
 	supervisors map[string]*supervisor
 	subscribers []func(Event)
 	launch      func(*supervisor)
+	// started counts the supervisors that there have been.
+	started int
 }
 
 // New returns a pool, which has no link until it runs.
@@ -134,11 +136,18 @@ func (p *Pool) ensure(object *v1alpha1.RemoteCluster) *supervisor {
 	if object.Status.LastContactTime != nil {
 		link.LastContact = object.Status.LastContactTime.Time
 	}
-	s := &supervisor{pool: p, name: object.Name, wake: make(chan struct{}, 1)}
+	s := &supervisor{pool: p, name: object.Name, wake: make(chan struct{}, 1), phase: phaseOf(p.started)}
+	p.started++
 	p.supervisors[s.name] = s
 	p.publish(s.name, link)
 	p.launch(s)
 	return s
+}
+
+func (p *Pool) supervisorOf(name string) *supervisor {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.supervisors[name]
 }
 
 // Remove ends a link's connection, and forgets the link.

@@ -15,7 +15,7 @@ import (
 )
 
 // A connection ends after two failed probes in a row. A hang is thus noticed after one interval and
-// two timeouts, which is within ten seconds.
+// two timeouts, which is within ten seconds unless there are many links; see supervisor.interval.
 const (
 	probeInterval = 2 * time.Second
 	probeTimeout  = 3500 * time.Millisecond
@@ -34,9 +34,9 @@ func (c *connection) identify(ctx context.Context) (clusterID string, err error)
 
 // probe ends the connection when the cluster stops answering. A 429 counts as an answer, and the
 // watches then show whether the cache is still current.
-func (c *connection) probe(ctx context.Context, clusterID string) {
+func (s *supervisor) probe(ctx context.Context, c *connection, clusterID string) {
 	lastContact, failing, throttled := time.Now(), false, false
-	for pause := probeInterval; ; {
+	for pause := s.interval() - s.shareOf(s.interval()); ; {
 		select {
 		case <-ctx.Done():
 			c.lost <- lastContact
@@ -46,7 +46,7 @@ func (c *connection) probe(ctx context.Context, clusterID string) {
 		wasThrottled := throttled
 		switch answered, err := c.identify(ctx); {
 		case err == nil && answered == clusterID:
-			lastContact, pause = time.Now(), probeInterval
+			lastContact, pause = time.Now(), s.interval()
 			failing, throttled = false, false
 		case err == nil:
 			c.end(refused{clusterChanged})

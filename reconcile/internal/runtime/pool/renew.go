@@ -23,6 +23,9 @@ const (
 	// minRenewal is the least time between two renewals. If our clock is ahead of the cluster's, every
 	// new token looks old, and we would otherwise renew without pause.
 	minRenewal = time.Minute
+	// A renewal comes early by up to the time between two of them, divided by renewalSpread. The tokens of a mesh are
+	// issued together, and would otherwise stay in step.
+	renewalSpread = 10
 )
 
 // renew replaces a connection's token if that is due. The supervisor calls it on each turn of its loop,
@@ -33,8 +36,9 @@ func (s *supervisor) renew(ctx context.Context, c *connection) {
 		return
 	}
 	old := held.current()
-	if !held.due(time.Now()) {
-		if time.Now().Before(old.RenewAt()) { // The token is fresh, perhaps from the Secret, so an earlier failure no longer matters.
+	early := s.shareOf(old.RenewAt().Sub(old.Issued) / renewalSpread)
+	if !held.due(time.Now(), early) {
+		if time.Now().Add(early).Before(old.RenewAt()) { // The token is fresh, perhaps from the Secret, so an earlier failure no longer matters.
 			s.whileUsing(c, func(link *Link) { link.unrenewed = problem.Problem{} })
 		}
 		return
@@ -94,9 +98,7 @@ func (p *Pool) SaveToken(ctx context.Context, link *Link) error {
 }
 
 func (p *Pool) bearerOf(name string) *bearer {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if s := p.supervisors[name]; s != nil {
+	if s := p.supervisorOf(name); s != nil {
 		if wanted := s.target.Load(); wanted != nil {
 			return wanted.bearer
 		}

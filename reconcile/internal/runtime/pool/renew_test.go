@@ -90,7 +90,7 @@ func TestABearerKeepsTheLatestToken(t *testing.T) {
 	if !b.offer(replaced) || b.current() != replaced {
 		t.Error("a later token from the Secret is not taken")
 	}
-	if !b.due(replaced.RenewAt()) {
+	if !b.due(replaced.RenewAt(), 0) {
 		t.Error("the pause after an earlier token's renewal holds for the Secret's")
 	}
 

@@ -43,11 +43,21 @@ type apiServer struct {
 	id string
 	// objects are what a list returns, by resource.
 	objects map[string][]client.Object
-	down    bool
+	// selfImported are further slices, which a list with a label selector leaves out.
+	selfImported []client.Object
+	down         bool
 	// forbidden, if set, is part of each path that is refused.
 	forbidden string
 	// behind is how far the clock by which tokens are issued lags.
 	behind time.Duration
+
+	// lists are the paths that have been listed. While stalled is open, lists of slices wait.
+	lists   []string
+	stalled chan struct{}
+
+	// narrowLists counts the lists that have a label selector. probed and renewed are when it last had such a request.
+	narrowLists     int
+	probed, renewed time.Time
 
 	tokenRequests int
 	lastToken     string
@@ -71,6 +81,7 @@ func (s *apiServer) RoundTrip(request *http.Request) (*http.Response, error) {
 	resource := path.Base(request.URL.Path)
 	if resource == "token" {
 		s.tokenRequests++
+		s.renewed = time.Now()
 	}
 
 	answer := httptest.NewRecorder()
@@ -81,13 +92,26 @@ func (s *apiServer) RoundTrip(request *http.Request) (*http.Response, error) {
 	case request.URL.Query().Has("watch"):
 		return &http.Response{StatusCode: http.StatusOK, Header: answer.Header(), Body: quietWatch(request)}, nil
 	case resource == metav1.NamespaceSystem:
+		s.probed = time.Now()
 		fmt.Fprintf(answer, `{"metadata": {"uid": %q}}`, s.id)
 	case resource == "version":
 		fmt.Fprint(answer, `{"gitVersion": "v1.34.0"}`)
 	case resource == "token":
 		fmt.Fprintf(answer, `{"status": {"token": %q}}`, tokenIssued(time.Now().Add(-s.behind)).Raw)
 	default:
-		items, err := json.Marshal(s.objects[resource])
+		s.lists = append(s.lists, request.URL.Path)
+		listed := s.objects[resource]
+		if request.URL.Query().Has("labelSelector") {
+			s.narrowLists++
+		} else if resource == "endpointslices" {
+			listed = slices.Concat(listed, s.selfImported)
+		}
+		if stalled := s.stalled; stalled != nil && resource == "endpointslices" {
+			s.mu.Unlock()
+			<-stalled
+			s.mu.Lock()
+		}
+		items, err := json.Marshal(listed)
 		if err != nil {
 			return nil, err
 		}

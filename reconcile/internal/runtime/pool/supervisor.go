@@ -31,6 +31,10 @@ type supervisor struct {
 	stop   context.CancelFunc
 	wake   chan struct{}
 	target atomic.Pointer[target]
+	// neededWide is when the link last needed all of its cluster's slices, or nil.
+	neededWide atomic.Pointer[time.Time]
+	// phase is from 0 to 1. It sets the link's probes and renewals apart from those of the others.
+	phase float64
 }
 
 // aim gives the supervisor a target, and wakes it if the target or its token is new.
@@ -46,10 +50,14 @@ func (s *supervisor) aim(wanted *target) {
 		changed = true
 	}
 	if changed {
-		select {
-		case s.wake <- struct{}{}:
-		default:
-		}
+		s.rouse()
+	}
+}
+
+func (s *supervisor) rouse() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
 	}
 }
 
@@ -57,16 +65,25 @@ func (s *supervisor) run(ctx context.Context) {
 	var current *connection
 	for ctx.Err() == nil {
 		var failure error
+		var idleFor time.Duration
+		narrow := s.wantsNarrow(current)
+		fits := current != nil && current.cluster.IsNarrow() == narrow
 		switch wanted := s.target.Load(); {
 		case current != nil && current.ended():
 			current, failure = nil, current.cause()
 		case wanted == nil:
-		case current != nil && current.target.same(wanted):
+		case fits && current.serves(wanted):
 			// The target is back to that of the working connection, so forget any failure to connect to another.
 			s.whileUsing(current, func(link *Link) { link.failed, link.CredentialsExpire = problem.Problem{}, wanted.expiry() })
-		case current == nil || !s.mustDrain(current, wanted):
+			idleFor = s.interval()
+		case current != nil && s.mustDrain(current, wanted):
+		case fits && s.canRescope(current, wanted):
+			log.FromContext(ctx).Info("Changing the watched namespaces", "count", len(wanted.namespaces))
+			current.cluster.Rescope(wanted.namespaces)
+			continue
+		default:
 			var next *connection
-			if next, failure = s.connect(ctx, wanted, current); next != nil {
+			if next, failure = s.connect(ctx, wanted, narrow, current); next != nil {
 				if current != nil {
 					current.close()
 				}
@@ -84,7 +101,7 @@ func (s *supervisor) run(ctx context.Context) {
 		case <-ctx.Done():
 		case <-s.wake:
 		case <-ended:
-		case <-time.After(pauseAfter(failure)):
+		case <-time.After(max(idleFor, pauseAfter(failure))):
 		}
 	}
 }
@@ -97,10 +114,10 @@ func pauseAfter(failure error) time.Duration {
 	return max(delay.RetryAfter(failure), redialInterval)
 }
 
-// mustDrain reports whether to keep the current connection for now, because we still have Services
-// in namespaces that the next one would not watch, and so could never clean up.
+// mustDrain reports whether to keep the current watches for now, because we still have Services
+// in namespaces that the target does not name, and so could never clean up.
 func (s *supervisor) mustDrain(current *connection, wanted *target) bool {
-	if len(wanted.namespaces) == 0 || slices.Equal(wanted.namespaces, current.target.namespaces) ||
+	if len(wanted.namespaces) == 0 || slices.Equal(wanted.namespaces, current.cluster.Scope()) ||
 		time.Since(wanted.since) > topology.MaxCleanup {
 		return false
 	}
@@ -110,9 +127,16 @@ func (s *supervisor) mustDrain(current *connection, wanted *target) bool {
 	})
 }
 
+// canRescope reports whether the current connection can serve a target by adding and removing watches. It must keep
+// a namespace that is in contact, so that the change itself neither begins nor ends an outage of the whole cluster.
+func (s *supervisor) canRescope(current *connection, wanted *target) bool {
+	link := s.pool.Links().Named(s.name)
+	return link != nil && current.target.sameAccess(wanted) && len(current.cluster.Scope()) > 0 && slices.ContainsFunc(wanted.namespaces, link.Sees)
+}
+
 // connect makes a new connection and publishes it on the link, or publishes why it failed. current may be nil.
-func (s *supervisor) connect(ctx context.Context, wanted *target, current *connection) (*connection, error) {
-	next, err := dial(ctx, s.name, wanted, s.pool.options, s.claim)
+func (s *supervisor) connect(ctx context.Context, wanted *target, narrow bool, current *connection) (*connection, error) {
+	next, err := s.dial(ctx, wanted, narrow)
 	if err == nil {
 		err = s.awaitContact(ctx, next, current)
 	}
@@ -139,8 +163,8 @@ func (s *supervisor) awaitContact(ctx context.Context, next, current *connection
 	for {
 		if next.cluster.Synced() && !next.ended() { // A cache that outgrew its budget is incomplete.
 			contact := contactOf(next)
-			// Do not replace a working connection with one that cannot watch nodes.
-			if !contact.lost && (current == nil || current.ended() || !contact.lacks(topology.Nodes)) {
+			losesNodes := contact.lacks(topology.Nodes) && current != nil && !current.ended() && !contactOf(current).lacks(topology.Nodes)
+			if !contact.lost && !losesNodes {
 				return nil
 			}
 			s.cannotConnect(ctx, next.target, func(link *Link) problem.Problem { return contact.problem(link, next.target) }, contact.lapses[0].Err)

@@ -13,8 +13,8 @@ import (
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/cache"
 )
 
-// EndpointListener is told which Service's endpoints an event concerns. An event of an exposure or
-// a stand-in is given the key of the Service that it serves. Either function may be nil.
+// EndpointListener is told which Service's endpoints an event concerns. An event of an exposure, a stand-in
+// or a companion is given the key of the Service that it serves. Either function may be nil.
 type EndpointListener struct {
 	// Offers is called when the endpoints that a Service offers to other clusters may have changed.
 	Offers func(cache.Key, Priority)
@@ -33,7 +33,7 @@ func OnEndpoints(c *cache.Cluster, l EndpointListener) {
 		for _, slice := range change.Versions() {
 			switch {
 			case endpoints.IsImported(slice):
-				l.Imports(subject(c, cache.ServiceOf(slice)), PriorityOf(change))
+				l.Imports(Subject(c, cache.ServiceOf(slice)), PriorityOf(change))
 			case owner.RoleOf(slice) == owner.Claim:
 				l.Imports(cache.ServiceOf(slice), PriorityOf(change))
 				// A cluster's claim on its own Service says whom that gives to, and who keeps its exposures.
@@ -41,16 +41,16 @@ func OnEndpoints(c *cache.Cluster, l EndpointListener) {
 					l.Offers(cache.ServiceOf(slice), PriorityOf(change))
 				}
 			case len(slice.Endpoints) > 0 || c.Installation.MadeSlice(slice):
-				l.Offers(subject(c, cache.ServiceOf(slice)), PriorityOf(change))
+				l.Offers(Subject(c, cache.ServiceOf(slice)), PriorityOf(change))
 			}
 		}
 	})
 	c.Services.On(func(change cache.Change[*corev1.Service]) {
 		for _, svc := range change.Versions() {
-			switch key := subjectOf(svc); {
+			switch key := SubjectOf(svc); {
 			case owner.RoleOf(svc) == owner.StandIn:
 				l.Imports(key, PriorityOf(change))
-			case owner.RoleOf(svc) == owner.Exposure || len(c.OwnSlices(svc)) > 0:
+			case owner.RoleOf(svc) == owner.Exposure || owner.RoleOf(svc) == owner.Companion || len(c.OwnSlices(svc)) > 0:
 				l.Offers(key, PriorityOf(change))
 			}
 		}
@@ -58,27 +58,28 @@ func OnEndpoints(c *cache.Cluster, l EndpointListener) {
 	c.OnEntrance(func(key cache.Key) { l.Imports(key, Changed) })
 	c.OnSettings(func(services []*corev1.Service) {
 		for _, svc := range services {
-			l.Offers(subjectOf(svc), Changed)
+			l.Offers(SubjectOf(svc), Changed)
 		}
 	})
 	c.Nodes.On(func(change cache.Change[*corev1.Node]) {
 		if !change.Initial && (change.Old == nil || change.New == nil || !sameToReceivers(change.Old, change.New)) {
 			for _, svc := range c.NodePortServices() {
-				l.Offers(subjectOf(svc), Changed)
+				l.Offers(SubjectOf(svc), Changed)
 			}
 		}
 	})
 }
 
-func subject(c *cache.Cluster, key cache.Key) cache.Key {
+// Subject is SubjectOf for the Service that has a key, if there is one.
+func Subject(c *cache.Cluster, key cache.Key) cache.Key {
 	if svc := c.Services.Get(key); svc != nil {
-		return subjectOf(svc)
+		return SubjectOf(svc)
 	}
 	return key
 }
 
-// subjectOf returns the key of the Service that an exposure or a stand-in serves, or else the Service's own.
-func subjectOf(svc *corev1.Service) cache.Key {
+// SubjectOf returns the key of the Service that an exposure, a stand-in or a companion serves, or else the Service's own.
+func SubjectOf(svc *corev1.Service) cache.Key {
 	if parent := owner.ParentOf(svc); parent != nil {
 		return cache.Key{Namespace: svc.Namespace, Name: parent.Name}
 	}

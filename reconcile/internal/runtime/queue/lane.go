@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-logr/logr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"pilotfish.dev/pilotfish/internal/kube/delay"
@@ -23,6 +24,7 @@ const (
 type lane struct {
 	owner   *Lanes
 	name    string
+	logger  logr.Logger
 	metrics *metrics
 	stop    context.CancelFunc
 	// wake tells run that a key may be ready to start.
@@ -60,9 +62,9 @@ func Noticed(ctx context.Context) (time.Time, bool) {
 	return noticed, !noticed.IsZero()
 }
 
-func newLane(owner *Lanes, name string, metrics *metrics, stop context.CancelFunc) *lane {
+func newLane(owner *Lanes, name string, logger logr.Logger, metrics *metrics, stop context.CancelFunc) *lane {
 	return &lane{
-		owner: owner, name: name, metrics: metrics, stop: stop, wake: make(chan struct{}, 1),
+		owner: owner, name: name, logger: logger, metrics: metrics, stop: stop, wake: make(chan struct{}, 1),
 		tasks: map[cache.Key]*task{}, active: map[*task]bool{},
 	}
 }
@@ -168,7 +170,7 @@ func (l *lane) next() (job, bool) {
 }
 
 func (l *lane) work(ctx context.Context, j job) {
-	logger := log.FromContext(ctx)
+	logger := l.logger
 	if j.key.Namespace != "" {
 		logger = logger.WithValues("service", j.key.String())
 	} else if j.key.Name != "" { // Links are the only objects without a namespace that have keys.

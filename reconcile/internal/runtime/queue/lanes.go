@@ -52,10 +52,11 @@ type Blame func(lane string, key cache.Key)
 
 // Lanes are a controller's queues.
 type Lanes struct {
-	name    string
-	do      Func
-	blame   Blame
-	running sync.WaitGroup
+	name        string
+	do          Func
+	blame       Blame
+	running     sync.WaitGroup
+	onlyPolling bool
 	// released is closed when the workers may start.
 	released chan struct{}
 
@@ -70,6 +71,13 @@ func NewLanes(name string, do Func, blame Blame) *Lanes {
 	return l
 }
 
+// OnlyPolling leaves out the histograms of the links' lanes, for a controller that reconciles no Service in those.
+// Buckets are most of a lane's series, which add up in a large fleet. Call it before any lane is opened.
+func (l *Lanes) OnlyPolling() *Lanes {
+	l.onlyPolling = true
+	return l
+}
+
 // Open adds a cluster's lane, which works from Run until Close or the end of ctx.
 func (l *Lanes) Open(ctx context.Context, name string) {
 	label, logger := l.name, log.FromContext(ctx).WithName(l.name)
@@ -77,7 +85,10 @@ func (l *Lanes) Open(ctx context.Context, name string) {
 		label, logger = l.name+"/"+name, logger.WithValues("link", name)
 	}
 	ctx, stop := context.WithCancel(brake.As(log.IntoContext(ctx, logger), l.name))
-	opened := newLane(l, name, metricsOf(label), stop)
+	opened := newLane(l, name, logger, metricsOf(label), stop)
+	if name == Home || !l.onlyPolling {
+		opened.metrics.addHistograms()
+	}
 	l.edit(func(lanes map[string]*lane) { lanes[name] = opened })
 	l.running.Go(func() { opened.run(ctx, l.released) })
 }

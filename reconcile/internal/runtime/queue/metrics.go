@@ -72,7 +72,16 @@ type metrics struct {
 	label                           string
 	adds, retries, failures, panics prometheus.Counter
 	active, unfinished, longest     prometheus.Gauge
-	waited, worked, duration        prometheus.Observer
+	// histograms may be nil; see Lanes.OnlyPolling.
+	histograms *laneHistograms
+}
+
+type laneHistograms struct{ waited, worked, duration prometheus.Observer }
+
+func (m *metrics) addHistograms() {
+	m.histograms = &laneHistograms{
+		waited.WithLabelValues(m.label, m.label), worked.WithLabelValues(m.label, m.label), duration.WithLabelValues(m.label),
+	}
 }
 
 // lanesByLabel counts the lanes that report under each label. There can be two, if a link is
@@ -91,18 +100,30 @@ func (m *metrics) remove() {
 		return
 	}
 	delete(lanesByLabel, m.label)
-	for _, family := range []interface{ DeletePartialMatch(prometheus.Labels) int }{
-		reconciles, failures, panics, terminal, timeouts, duration, limit, active, depth, adds, retries, waited, worked, longest, unfinished,
-	} {
-		family.DeletePartialMatch(prometheus.Labels{"controller": m.label})
+	// Each series is named in full. DeletePartialMatch looks at all of them, which takes seconds when hundreds of lanes stop.
+	type family interface{ DeleteLabelValues(...string) bool }
+	for _, byController := range []family{failures, panics, terminal, timeouts, duration, limit, active} {
+		byController.DeleteLabelValues(m.label)
+	}
+	for _, byQueue := range []family{adds, retries, waited, worked, longest, unfinished} {
+		byQueue.DeleteLabelValues(m.label, m.label)
+	}
+	for _, result := range results {
+		reconciles.DeleteLabelValues(m.label, result)
+	}
+	for _, priority := range []Priority{Changed, Resync} {
+		depth.DeleteLabelValues(m.label, m.label, strconv.Itoa(int(priority)))
 	}
 }
+
+// results are the values of the label result.
+var results = []string{"error", "requeue_after", "requeue", "success"}
 
 func metricsOf(label string) *metrics {
 	labelsMu.Lock()
 	defer labelsMu.Unlock()
 	lanesByLabel[label]++
-	for _, result := range []string{"error", "requeue_after", "requeue", "success"} {
+	for _, result := range results {
 		reconciles.WithLabelValues(label, result)
 	}
 	terminal.WithLabelValues(label)
@@ -113,7 +134,6 @@ func metricsOf(label string) *metrics {
 		adds:  adds.WithLabelValues(label, label), retries: retries.WithLabelValues(label, label),
 		failures: failures.WithLabelValues(label), panics: panics.WithLabelValues(label), active: active.WithLabelValues(label),
 		unfinished: unfinished.WithLabelValues(label, label), longest: longest.WithLabelValues(label, label),
-		waited: waited.WithLabelValues(label, label), worked: worked.WithLabelValues(label, label), duration: duration.WithLabelValues(label),
 	}
 }
 
@@ -124,7 +144,9 @@ func (m *metrics) depth(priority Priority) prometheus.Gauge {
 func (m *metrics) started(priority Priority, waited time.Duration) {
 	m.depth(priority).Dec()
 	m.active.Inc()
-	m.waited.Observe(waited.Seconds())
+	if m.histograms != nil {
+		m.histograms.waited.Observe(waited.Seconds())
+	}
 }
 
 func (m *metrics) finished(took, again time.Duration, err error) {
@@ -137,6 +159,8 @@ func (m *metrics) finished(took, again time.Duration, err error) {
 	}
 	reconciles.WithLabelValues(m.label, result).Inc()
 	m.active.Dec()
-	m.worked.Observe(took.Seconds())
-	m.duration.Observe(took.Seconds())
+	if m.histograms != nil {
+		m.histograms.worked.Observe(took.Seconds())
+		m.histograms.duration.Observe(took.Seconds())
+	}
 }

@@ -15,7 +15,7 @@ spec:
       containers:
         - name: echo
           image: {{ .Values.image }}
-          args: ["--listen=:8080", "--cluster=$(CLUSTER)", "--pod=$(POD)"]
+          args: ["--listen=:8080", "--streams=:9000", "--cluster=$(CLUSTER)", "--pod=$(POD)"]
           env:
             # The name comes from the cluster, so that every release can have the same values.
             - name: CLUSTER

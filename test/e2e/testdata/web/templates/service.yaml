@@ -6,4 +6,7 @@ metadata:
     build: {{ .Values.build }}
 spec:
   selector: {app: web}
-  ports: [{name: http, port: 80, targetPort: http}]
+  ports:
+    - {name: http, port: 80, targetPort: http}
+    - {name: stream, port: 9000}
+    - {name: datagrams, port: 9000, protocol: UDP}
