@@ -57,7 +57,9 @@ func measureBystander(ctx context.Context, s *stage) ([]figure, error) {
 			if (round+turn)%2 == 0 {
 				err = quietStretch(all)
 			} else {
-				err = s.busyStretch(ctx, all, rand.New(rand.NewPCG(uint64(round), 0)))
+				err = s.profiled(ctx, fmt.Sprint("bystander-", round), func() error {
+					return s.busyStretch(ctx, all, rand.New(rand.NewPCG(uint64(round), 0)))
+				})
 			}
 			if err != nil {
 				return nil, err

@@ -196,7 +196,13 @@ func measureThroughput(count, rounds int) func(context.Context, *stage) ([]figur
 				return timed(0, count)
 			}
 		}
-		f, err := compare(fmt.Sprint(count, " Services at once (x floor)"), manyRatio, rounds, side("ours", "reroute"), side("floor", ""))
-		return []figure{f}, err
+		var f figure
+		err := s.profiled(ctx, fmt.Sprint("burst-", count), func() (err error) {
+			f, err = compare(fmt.Sprint(count, " Services at once (x floor)"), manyRatio, rounds, side("ours", "reroute"), side("floor", ""))
+			return err
+		})
+		used, again := s.used()
+		f.detail += fmt.Sprintf("; the controller took %.2f s of CPU time a round", used.cpuSeconds/float64(rounds))
+		return []figure{f}, errors.Join(err, again)
 	}
 }

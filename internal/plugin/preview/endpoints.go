@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"sync"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -112,18 +113,18 @@ func (r *run) flows(before, after map[route]sets.Set[string]) (flows []Flow) {
 	slices.SortFunc(routes, func(a, b route) int {
 		return cmp.Or(cmp.Compare(place[a.to], place[b.to]), cmp.Compare(a.from, b.from))
 	})
-	readyPods, tunnelled := r.readyPods(), r.tunnelled()
+	readyPods, tunnelled := sync.OnceValue(r.readyPods), sync.OnceValue(r.tunnelled) // Few Services need them.
 	for _, key := range routes {
 		flow := Flow{To: key.to.Name, From: key.from, Lost: sets.List(before[key].Difference(after[key]))}
 		for _, text := range sets.List(after[key].Difference(before[key])) {
 			if address, err := netip.ParseAddr(text); err == nil && r.placeholders.Has(address) {
-				flow.Unallocated = readyPods[key.from]
+				flow.Unallocated = readyPods()[key.from]
 			} else {
 				flow.Gained = append(flow.Gained, text)
 			}
 		}
-		if len(flow.Gained)+flow.Unallocated > 0 && tunnelled.Has(key) {
-			flow.Gained, flow.Unallocated, flow.Tunnelled = nil, 0, readyPods[key.from]
+		if len(flow.Gained)+flow.Unallocated > 0 && tunnelled().Has(key) {
+			flow.Gained, flow.Unallocated, flow.Tunnelled = nil, 0, readyPods()[key.from]
 		}
 		if flow.Tunnelled+len(flow.Gained)+len(flow.Lost)+flow.Unallocated > 0 {
 			flows = append(flows, flow)

@@ -42,7 +42,8 @@ type run struct {
 	key topology.Key
 	// released are the clusters whose copy becomes an ordinary Service.
 	released sets.Set[*survey.Cluster]
-	// reported and noted have the Service's Problems and Notes, of which a fleet can have one for each pair of clusters.
+	// reported and noted keep repeats out of the Service's Problems and Notes. Those lists are too long to search,
+	// since a fleet can add an entry for each pair of clusters.
 	reported sets.Set[Problem]
 	noted    sets.Set[string]
 }
