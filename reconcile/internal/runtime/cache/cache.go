@@ -2,7 +2,7 @@
 // and writes. It is the core of the runtime. It fills its stores with runtime/feed, and sends each
 // write through runtime/brake. The leader opens the cache of home, and the pool one for each link.
 //
-// Reads return the cache's own objects, so copy one before changing it. Two reads of a linked cluster may return
+// Reads return the cache's own objects, so copy one before changing it. Two reads may return
 // different pointers for one version of an object. Reads lag behind writes: a reconcile calls Behind first, and
 // waits until the cache shows its own earlier writes.
 //
@@ -98,8 +98,8 @@ var serial atomic.Uint64
 // New returns the cache of a linked cluster. It is empty until Run is called.
 func New(config Config) *Cluster {
 	c := newCluster(config)
-	c.Services.store.packer = &packer[*corev1.Service]{blank: func() *corev1.Service { return &corev1.Service{} }}
-	c.Slices.store.packer = &packer[*discoveryv1.EndpointSlice]{blank: func() *discoveryv1.EndpointSlice { return &discoveryv1.EndpointSlice{} }}
+	c.Services.store.packer = newPacker[corev1.Service](nil)
+	c.Slices.store.packer = newPacker[discoveryv1.EndpointSlice](nil)
 	return c
 }
 

@@ -10,6 +10,7 @@ import (
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/api/v1alpha1"
 	"pilotfish.dev/pilotfish/internal/kube/admiralty"
+	"pilotfish.dev/pilotfish/internal/kube/endpoints"
 	"pilotfish.dev/pilotfish/internal/kube/pods"
 	"pilotfish.dev/pilotfish/internal/plan/reroute"
 	"pilotfish.dev/pilotfish/internal/plan/serviceset"
@@ -36,6 +37,8 @@ type Home struct {
 func NewHome(config Config, own string) *Home {
 	c := newCluster(config)
 	c.isHome = true
+	// Imported slices stay decoded: in a large fleet one pass reads hundreds of them.
+	c.Slices.store.packer = newPacker(endpoints.ByKubernetes)
 	h := &Home{Cluster: c}
 	h.Pods.open(c, &corev1.Pod{})
 	h.Workloads.open(c, &v1alpha1.ExternalWorkload{})

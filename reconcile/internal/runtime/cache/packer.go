@@ -21,13 +21,22 @@ type message interface {
 	Unmarshal([]byte) error
 }
 
-// packer keeps all but the latest of a store's objects as protobuf, in about a third of the memory. Most of a linked
-// cluster's Services and slices are not shared, or seldom change, and so are seldom read. All of its methods but
-// unpack need the store's write lock.
+// packer keeps all but the latest of a store's objects as protobuf, in about a third of the memory. It is for objects
+// that are seldom read: a linked cluster's Services and slices, and the slices of home's own pods. All of its methods
+// but unpack need the store's write lock.
 type packer[T Object] struct {
 	blank func() T
+	// only chooses the objects that may be packed. Nil chooses all.
+	only func(T) bool
 	// unpacked are the items that were last stored or decoded, the oldest first.
 	unpacked []*item[T]
+}
+
+func newPacker[O any, T interface {
+	*O
+	Object
+}](only func(T) bool) *packer[T] {
+	return &packer[T]{blank: func() T { return new(O) }, only: only}
 }
 
 // replace notes that a new item has taken the place of an old one, which may be nil. next has no object after a deletion.
@@ -35,7 +44,7 @@ func (p *packer[T]) replace(old, next *item[T]) {
 	if i := slices.Index(p.unpacked, old); i >= 0 {
 		p.unpacked = slices.Delete(p.unpacked, i, i+1)
 	}
-	if !isNil(next.object) && as[message](next.object).Size() <= maxPackedBytes {
+	if !isNil(next.object) && (p.only == nil || p.only(next.object)) && as[message](next.object).Size() <= maxPackedBytes {
 		p.keep(next)
 	}
 }

@@ -101,3 +101,19 @@ func TestALargeObjectStaysDecoded(t *testing.T) {
 		t.Error("the large Service was packed")
 	}
 }
+
+func TestHomePacksOnlyTheSlicesOfItsOwnPods(t *testing.T) {
+	home, own, imported := indexed(t, nil, nil), sampleSlice(0, 3), sampleSlice(1, 3)
+	imported.Labels[discoveryv1.LabelManagedBy] = "pilotfish.dev"
+	put(&home.Slices, own)
+	put(&home.Slices, imported)
+	for n := range maxUnpacked {
+		put(&home.Slices, sampleSlice(2+n, 3))
+	}
+	if got := home.Slices.Get(KeyOf(own)); got == own || !reflect.DeepEqual(got, own) {
+		t.Errorf("home's own slice was not packed, or came back as %v", got)
+	}
+	if home.Slices.Get(KeyOf(imported)) != imported {
+		t.Error("the imported slice was packed")
+	}
+}
