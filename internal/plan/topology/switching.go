@@ -5,6 +5,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/api/v1alpha1"
@@ -65,7 +66,8 @@ func (d *decision) stillTunnelled(next Path, m member) bool {
 }
 
 // keepPlainWhileConnecting keeps a source's plain slices if its link has just switched to Tunnel, and the controller
-// restarted before it had replaced them. They stay until it has connected and can plan the tunnelled ones.
+// restarted before it had replaced them. They stay until it has connected and can plan the tunnelled ones. Slices that
+// are taken over from another writer are not kept, since that would begin a plain path of ours after the switch.
 func (d *decision) keepPlainWhileConnecting(source *Source, m member) {
 	if !source.Tunnelled || source.Contact != traffic.Connecting || source.Stranded {
 		return
@@ -74,7 +76,10 @@ func (d *decision) keepPlainWhileConnecting(source *Source, m member) {
 	if former == NoPath || left == 0 {
 		return
 	}
-	if stored := d.importedFrom(source.Source); len(stored) > 0 && !slices.ContainsFunc(stored, traffic.IsTunnelled) {
+	stored := d.importedFrom(source.Source)
+	if len(stored) > 0 && !slices.ContainsFunc(stored, func(slice *discoveryv1.EndpointSlice) bool {
+		return traffic.IsTunnelled(slice) || !d.view.Policy.Installation.MadeSlice(slice)
+	}) {
 		source.Path, source.Tunnelled, source.Gateways, source.Allowed = former, false, nil, m.Allowed
 		d.wakeAt(d.now.Add(left))
 	}

@@ -8,7 +8,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/api/v1alpha1"
 	"pilotfish.dev/pilotfish/internal/plan/topology"
 	"pilotfish.dev/pilotfish/internal/plan/tunnel"
@@ -68,6 +70,15 @@ func TestSwitchingToATunnelLeavesNoGap(t *testing.T) {
 			equal(t, "before the link has connected", w.leadsTo(w.sync(w.home, receiver).Slices), before)
 			w.east.Objects, w.east.Pending = objects, false
 			equal(t, "once it has", w.next(receiver), c.after)
+		})
+		t.Run(name+"/with another writer's slices", func(t *testing.T) {
+			w, receiver := switchable(t, c.from, c.changes...)
+			w.ask(w.east, tunnelled, true)
+			for _, slice := range w.home.Objects.SlicesOf(client.ObjectKeyFromObject(receiver)) {
+				slice.Labels[api.LabelOwnerClusterID] = "the-id-of-a-third-cluster"
+			}
+			w.view.Gateway = nil
+			equal(t, "the plain text that is taken over", w.leadsTo(w.sync(w.home, receiver).Slices), "")
 		})
 		t.Run(name+"/with a late restart", func(t *testing.T) {
 			w, receiver := switchable(t, c.from, c.changes...)
