@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 
@@ -32,8 +30,6 @@ type guard struct {
 
 	mu    sync.Mutex
 	first error
-	// canaries has, for each canary Service, the cluster whose healthy pod each of our slices leads to.
-	canaries map[id]map[string]string
 	// since has, for each rule that is in force, the resource version in each cluster after which it holds.
 	since map[rule]map[string]string
 
@@ -53,7 +49,7 @@ const (
 )
 
 func newGuard(r *rig) *guard {
-	return &guard{rig: r, canaries: map[id]map[string]string{}, since: map[rule]map[string]string{}, watches: map[string]float64{}}
+	return &guard{rig: r, since: map[rule]map[string]string{}, watches: map[string]float64{}}
 }
 
 // enforce puts a rule in force for the writes from now on. The events of earlier ones may still be on their way.
@@ -78,11 +74,11 @@ func (g *guard) suspend(which rule) {
 	delete(g.since, which)
 }
 
-// applies reports whether a rule is in force for one write of a slice.
-func (g *guard) applies(which rule, cluster string, slice *discoveryv1.EndpointSlice) bool {
+// applies reports whether a rule is in force at one resource version of a cluster.
+func (g *guard) applies(which rule, cluster, version string) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	order, err := resourceversion.CompareResourceVersion(slice.ResourceVersion, g.since[which][cluster])
+	order, err := resourceversion.CompareResourceVersion(version, g.since[which][cluster])
 	return err == nil && order > 0
 }
 
@@ -109,7 +105,7 @@ func (g *guard) start(ctx context.Context) error {
 			return err
 		}
 		factory.Start(ctx.Done())
-		g.watchAnchors(ctx, name)
+		g.watchServed(ctx, name)
 	}
 	return g.enforce(ctx, steady)
 }
@@ -163,50 +159,9 @@ func (g *guard) checkSlice(cluster string, slice *discoveryv1.EndpointSlice, gon
 	if at == stranger {
 		g.fail("the stranger's Service %s was given endpoints", at)
 	}
-	if !gone && g.rig.isPlainText(cluster, slice) && g.applies(encrypted, cluster, slice) {
+	if !gone && g.rig.isPlainText(cluster, slice) && g.applies(encrypted, cluster, slice.ResourceVersion) {
 		g.fail("%s was given a path in plain text, by %s", at, describe(slice))
 	}
-	// A slice of role gateway may repeat the local pods, and goes once Kubernetes lists them again.
-	if at.namespace != canary || cluster == east || slice.Labels[roleKey] == "gateway" {
-		return
-	}
-	if lost := g.track(at, slice, gone); lost != "" && g.applies(steady, cluster, slice) {
-		g.fail("the healthy endpoint in %s was withdrawn from %s, by %s", lost, at, describe(slice))
-	}
-}
-
-// healthySourceOf returns the cluster whose healthy canary pod a slice leads to, directly or through the tunnel, or "".
-func healthySourceOf(at id, slice *discoveryv1.EndpointSlice) string {
-	inUse := append(readyIn(slice, nil), heldIn(slice, nil)...)
-	if isTunnelled(slice) && len(inUse) > 0 && !slices.Contains(drillNames, at.name) {
-		return slice.Labels[sourceKey]
-	}
-	for pod, address := range canaryPods {
-		if slices.Contains(inUse, address) {
-			return pod.cluster
-		}
-	}
-	return ""
-}
-
-// track records a slice, and returns the cluster whose healthy pod its Service has thereby lost, or "". A pod may move
-// between slices, as when one that cannot be updated is replaced, or the network changes.
-func (g *guard) track(at id, slice *discoveryv1.EndpointSlice, gone bool) (lost string) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.canaries[at] == nil {
-		g.canaries[at] = map[string]string{}
-	}
-	bySlice := g.canaries[at]
-	lost = bySlice[slice.Name]
-	delete(bySlice, slice.Name)
-	if !gone {
-		bySlice[slice.Name] = healthySourceOf(at, slice)
-	}
-	if slices.Contains(slices.Collect(maps.Values(bySlice)), lost) {
-		return ""
-	}
-	return lost
 }
 
 func (g *guard) fail(format string, args ...any) {
