@@ -2,6 +2,8 @@ package main
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"math/rand/v2"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,7 +34,10 @@ func stampWrites(ctx context.Context, r *rig, random *rand.Rand, meanwhile func(
 	}, meanwhile)
 }
 
-const rivalManager = "chaos-rival"
+const (
+	rivalManager = "chaos-rival"
+	rivalPort    = 8000
+)
 
 // revertField fights over a label of the canary's slices, or over the port of its copy. The
 // model has that port, so the last repair must come once the rival has gone.
@@ -43,14 +48,31 @@ func revertField(ctx context.Context, r *rig, random *rand.Rand, meanwhile func(
 		client.RawPatch(types.MergePatchType, []byte(`{"metadata":{"labels":{"velero.io/exclude-from-backup":"false"}}}`)))
 	overCopy := r.rival(west, &corev1.ServiceList{},
 		client.MatchingFields{"metadata.name": followedCanary.name},
-		client.RawPatch(types.JSONPatchType, []byte(`[{"op":"replace","path":"/spec/ports/0/port","value":8000}]`)))
+		client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, `[{"op":"replace","path":"/spec/ports/0/port","value":%d}]`, rivalPort)))
 	fight := pick(random,
 		ordeal{troubles: []trouble{overSlices}},
 		// A tunnel leads to a port by its number, so each change of that rightly withdraws the way to the old one.
-		ordeal{troubles: []trouble{overCopy}, network: flat},
+		ordeal{troubles: []trouble{r.awaitRepairAfterwards, overCopy}, network: flat},
 	)
 	fight.route, fight.lasts, fight.reported = way, loopTime, rivalManager
 	return r.undergo(ctx, fight, meanwhile)
+}
+
+// awaitRepairAfterwards makes a fight last until the copy has its port again. The brakes hold that repair back for some
+// seconds after the rival has gone, and the network must not change meanwhile.
+func (r *rig) awaitRepairAfterwards(context.Context) (remedy, error) {
+	return func(ctx context.Context) error {
+		return r.await(ctx, patience, "the copy's port to be repaired", func(ctx context.Context) error {
+			var svc corev1.Service
+			if err := r.clusters[west].Get(ctx, client.ObjectKey{Namespace: canary, Name: followedCanary.name}, &svc); err != nil {
+				return err
+			}
+			if svc.Spec.Ports[0].Port == rivalPort {
+				return errors.New("it still has the rival's")
+			}
+			return nil
+		})
+	}, nil
 }
 
 // rival patches the chosen objects among the canaries whenever they change. A patch that
