@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/api/v1alpha1"
@@ -74,7 +73,7 @@ func TestSwitchingToATunnelLeavesNoGap(t *testing.T) {
 		t.Run(name+"/with another writer's slices", func(t *testing.T) {
 			w, receiver := switchable(t, c.from, c.changes...)
 			w.ask(w.east, tunnelled, true)
-			for _, slice := range w.home.Objects.SlicesOf(client.ObjectKeyFromObject(receiver)) {
+			for _, slice := range w.home.Objects.SlicesOf(keyOf(receiver)) {
 				slice.Labels[api.LabelOwnerClusterID] = "the-id-of-a-third-cluster"
 			}
 			w.view.Gateway = nil
