@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -301,11 +302,20 @@ func TestMetricsOfMergingAndRecovery(t *testing.T) {
 	left := createService(t, east, namespace, "left", func(svc *corev1.Service) {
 		owner.Installation{ID: formerID, Name: home.Name}.Mark(&svc.ObjectMeta, owner.Copy, "gone")
 	})
+	leftSlice := &discoveryv1.EndpointSlice{
+		ObjectMeta:  metav1.ObjectMeta{Namespace: namespace, Name: "left", Labels: map[string]string{discoveryv1.LabelManagedBy: api.ManagedBy}},
+		AddressType: discoveryv1.AddressTypeIPv4,
+	}
+	owner.Installation{ID: formerID, Name: home.Name}.Mark(&leftSlice.ObjectMeta, owner.Imported, "gone")
+	must(t, east.Create(t.Context(), leftSlice))
+	awaitMetrics(t, `pilotfish_former_id_objects{cluster="east",resource="endpointslices"} 1`)
 	awaitMetrics(t, claims(1), conditionIsFalse(api.ConditionMerged, problem.InvalidSettings, 1),
 		conditionIsFalse(api.ConditionRecovered, problem.AwaitingSource, 1), `pilotfish_former_id_objects{cluster="east",resource="services"} 1`)
 
 	must(t, east.Delete(t.Context(), merged))
 	must(t, east.Delete(t.Context(), left))
+	must(t, east.Delete(t.Context(), leftSlice))
+	awaitMetrics(t, `pilotfish_former_id_objects{cluster="east",resource="endpointslices"} 0`)
 	awaitMetrics(t, claims(0), conditionIsFalse(api.ConditionRecovered, "", 0), `pilotfish_former_id_objects{cluster="east",resource="services"} 0`)
 }
 

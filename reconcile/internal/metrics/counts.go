@@ -64,11 +64,3 @@ func countClaims(c *cache.Cluster) int {
 	}
 	return held.Len()
 }
-
-// countInheritedSlices looks at every slice. No index is kept for that, because few installations have a former ID.
-func countInheritedSlices(c *cache.Cluster) int {
-	if len(c.Installation.Former) == 0 {
-		return 0
-	}
-	return len(c.Slices.Where(func(slice *discoveryv1.EndpointSlice) bool { return c.Installation.Inherits(slice) }))
-}

@@ -177,7 +177,7 @@ func (s *State) collectClusters(gauge gaugeFunc, links pool.Links) {
 		}
 		gauge(claimed, float64(countClaims(c)), name)
 		gauge(formerlyOwned, float64(len(c.InheritedServices())), name, "services")
-		gauge(formerlyOwned, float64(countInheritedSlices(c)), name, "endpointslices")
+		gauge(formerlyOwned, float64(c.CountInheritedSlices()), name, "endpointslices")
 	}
 	for name, drained := range drains(s.Pool.View(links)) {
 		gauge(clusterDrained, oneIf(drained), name)

@@ -26,14 +26,15 @@ type sliceIndexes struct {
 	byService index[*discoveryv1.EndpointSlice, Key]
 	byRole    index[*discoveryv1.EndpointSlice, owner.Role]
 	bySource  index[*discoveryv1.EndpointSlice, string]
+	byTrait   index[*discoveryv1.EndpointSlice, trait]
 }
 
-// trait is something that a Service has or lacks.
+// trait is something that an object has or lacks.
 type trait int
 
 const (
 	made trait = iota
-	// inherited is the trait of a Service that bears one of home's former IDs.
+	// inherited is the trait of a Service or a slice that bears one of home's former IDs.
 	inherited
 	withMode
 	nodePort
@@ -59,6 +60,7 @@ func (c *Cluster) addIndexes() {
 		return when(c.Installation.MadeSlice(s), owner.RoleOf(s))
 	})
 	c.slices.bySource.open(&c.Slices, func(s *discoveryv1.EndpointSlice) []string { return sourceOf(c.Installation.MadeSlice(s), s) })
+	c.slices.byTrait.open(&c.Slices, func(s *discoveryv1.EndpointSlice) []trait { return when(c.Installation.Inherits(s), inherited) })
 }
 
 func sourceOf(ours bool, object metav1.Object) []string {
@@ -103,6 +105,9 @@ func (c *Cluster) MadeServices() []*corev1.Service {
 func (c *Cluster) InheritedServices() []*corev1.Service {
 	return c.services.byTrait.find(inherited)
 }
+
+// CountInheritedSlices counts the slices that bear one of home's former IDs, and decodes none.
+func (c *Cluster) CountInheritedSlices() int { return c.slices.byTrait.count(inherited) }
 
 // MadeSlices returns the slices that this Pilotfish made in the cluster in a role.
 func (c *Cluster) MadeSlices(role owner.Role) []*discoveryv1.EndpointSlice {
