@@ -39,6 +39,10 @@ func assertSays(t *testing.T, printed string, phrases ...string) {
 func TestPluginAndHookWithUnreadableObjects(t *testing.T) {
 	spare := newCluster(t)
 	must(t, install.MultiClusterCRDs(t.Context(), spare))
+	// Kubernetes 1.37 refuses a number that overflows its format, but still serves one that an older version stored.
+	kubectl(t, spare, "patch", "crd/serviceimports.multicluster.x-k8s.io", "--type=json", "--patch",
+		`[{"op": "remove", "path": "/spec/versions/1/schema/openAPIV3Schema/properties/spec/properties/sessionAffinityConfig`+
+			`/properties/clientIP/properties/timeoutSeconds/format"}]`)
 	installed, err := testbed.Install(t.Context(), spare)
 	must(t, err)
 	cleanup(t, installed.Stop)

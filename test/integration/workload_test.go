@@ -127,13 +127,16 @@ func TestWorkloadSlicesFollowTheServiceAndTheWorkload(t *testing.T) {
 func TestManyWorkloadsArePackedOnce(t *testing.T) {
 	namespace := newNamespace(t, settings.Off)
 	svc := createService(t, home, namespace, "web", func(svc *corev1.Service) { svc.Spec.Ports[0].TargetPort = intstr.FromString("http") })
+	size := func(slice discoveryv1.EndpointSlice) string {
+		return fmt.Sprint(*slice.Ports[0].Port, ": ", len(slice.Endpoints))
+	}
 	for n := range 130 {
+		if n == 100 { // Workloads that arrive together and overflow a slice would all go to a new one, to save a write.
+			awaitWorkloadSlices(t, svc, size, "8080: 100")
+		}
 		createWorkload(t, namespace, fmt.Sprint("vm-", n), fmt.Sprint("192.0.2.", n+1), func(w *v1alpha1.ExternalWorkload) {
 			w.Spec.Ports[0].Port += int32(n / 120)
 		})
-	}
-	size := func(slice discoveryv1.EndpointSlice) string {
-		return fmt.Sprint(*slice.Ports[0].Port, ": ", len(slice.Endpoints))
 	}
 	awaitWorkloadSlices(t, svc, size, "8080: 100", "8080: 20", "8081: 10")
 	if created := writes(t, home, cluster.Write{Namespace: namespace, Verb: "create", Resource: "endpointslices"}); len(created) != 3 {

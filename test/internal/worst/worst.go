@@ -13,6 +13,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -120,6 +121,9 @@ func (g *generator) makeAll(ctx context.Context, shapes []shape, random *rand.Ra
 				break
 			}
 		}
+		if isOverflow(err) {
+			continue
+		}
 		if isRefusal(err) {
 			// A refusal may quote the whole object.
 			failures = append(failures, fmt.Errorf("%s always refuses %s: %.600s", g.cluster.Name, s.name, err.Error()))
@@ -128,6 +132,12 @@ func (g *generator) makeAll(ctx context.Context, shapes []shape, random *rand.Ra
 		}
 	}
 	return g.created, cmp.Or(ctx.Err(), errors.Join(failures...))
+}
+
+// isOverflow reports whether a number was refused as too large for its field. Kubernetes 1.37 checks that and 1.34 does
+// not, so only the older one can be given such a shape.
+func isOverflow(err error) bool {
+	return apierrors.IsInvalid(err) && strings.Contains(err.Error(), "must be of type integer with format int32")
 }
 
 func isRefusal(err error) bool {
