@@ -104,14 +104,20 @@ func playIn(ctx context.Context, dir string, o options, record *seedRecord) (err
 	if err := g.rig.settle(ctx); err != nil {
 		return err
 	}
+	var failures error
 	for round := range o.rounds {
 		log.Printf("Round %d", round+1)
 		if err := g.playRound(ctx); err != nil {
-			return fmt.Errorf("round %d: %w", round+1, err)
+			if failures = errors.Join(fmt.Errorf("round %d: %w", round+1, err), failures); !errors.Is(err, errOverBudget) {
+				break
+			}
 		}
 	}
-	return nil
+	return failures
 }
+
+// errOverBudget fails a seed but does not end it, since the clusters match the model and the next round can begin.
+var errOverBudget = errors.New("the clusters match the model, but at too high a cost")
 
 // game is the run of one seed.
 type game struct {
@@ -138,7 +144,7 @@ func (g game) playRound(ctx context.Context) error {
 	}
 	budget := g.rig.world.allowance + g.faults*writesPerFault
 	if g.record.addRound(made, budget, g.rig.world.hasTunnel()); made.total() > budget {
-		return fmt.Errorf("there were %d writes, and the budget is %d", made.total(), budget)
+		return fmt.Errorf("%w: there were %d writes, and the budget is %d", errOverBudget, made.total(), budget)
 	}
 	log.Printf("The clusters match the model, after %d writes of a budget of %d", made.total(), budget)
 	return nil
