@@ -66,8 +66,8 @@ func (d *decision) stillTunnelled(next Path, m member) bool {
 }
 
 // keepPlainWhileConnecting keeps a source's plain slices if its link has just switched to Tunnel, and the controller
-// restarted before it had replaced them. They stay until it has connected and can plan the tunnelled ones. Slices that
-// are taken over from another writer are not kept, since that would begin a plain path of ours after the switch.
+// restarted before it had replaced them. They stay until it has connected and can plan the tunnelled ones. None is
+// kept if another writer made any of them, since taking that over would begin a plain path of ours after the switch.
 func (d *decision) keepPlainWhileConnecting(source *Source, m member) {
 	if !source.Tunnelled || source.Contact != traffic.Connecting || source.Stranded {
 		return
