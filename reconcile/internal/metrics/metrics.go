@@ -176,8 +176,9 @@ func (s *State) collectClusters(gauge gaugeFunc, links pool.Links) {
 			gauge(unreadable, float64(count), name, resource)
 		}
 		gauge(claimed, float64(countClaims(c)), name)
-		gauge(formerlyOwned, float64(len(c.InheritedServices())), name, "services")
-		gauge(formerlyOwned, float64(c.CountInheritedSlices()), name, "endpointslices")
+		services, endpointSlices := c.CountInherited()
+		gauge(formerlyOwned, float64(services), name, "services")
+		gauge(formerlyOwned, float64(endpointSlices), name, "endpointslices")
 	}
 	for name, drained := range drains(s.Pool.View(links)) {
 		gauge(clusterDrained, oneIf(drained), name)

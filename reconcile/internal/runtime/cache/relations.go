@@ -106,8 +106,10 @@ func (c *Cluster) InheritedServices() []*corev1.Service {
 	return c.services.byTrait.find(inherited)
 }
 
-// CountInheritedSlices counts the slices that bear one of home's former IDs, and decodes none.
-func (c *Cluster) CountInheritedSlices() int { return c.slices.byTrait.count(inherited) }
+// CountInherited counts the objects that bear one of home's former IDs, and decodes none.
+func (c *Cluster) CountInherited() (services, endpointSlices int) {
+	return c.services.byTrait.count(inherited), c.slices.byTrait.count(inherited)
+}
 
 // MadeSlices returns the slices that this Pilotfish made in the cluster in a role.
 func (c *Cluster) MadeSlices(role owner.Role) []*discoveryv1.EndpointSlice {
