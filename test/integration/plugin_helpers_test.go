@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -59,9 +60,19 @@ func (u pluginUser) typing(input string) pluginUser {
 	return u
 }
 
+// patiently gives a command that reads linked clusters more time for each than its default, which an API server can
+// miss while many tests share few cores. A test's own --remote-timeout comes later on the line, and so wins.
+func patiently(args []string) []string {
+	readers := []string{"check", "drain", "explain", "link", "mesh", "preview", "status", "undrain", "unlink"}
+	if len(args) == 0 || !slices.Contains(readers, args[0]) {
+		return args
+	}
+	return slices.Concat(args[:1], []string{fmt.Sprint("--remote-timeout=", patience/2)}, args[1:])
+}
+
 // try runs the plugin. Whatever its exit code, that is no error.
 func (u pluginUser) try(ctx context.Context, args ...string) (pluginRun, error) {
-	cmd := exec.CommandContext(ctx, u.program, args...)
+	cmd := exec.CommandContext(ctx, u.program, patiently(args)...)
 	cmd.Stdin = strings.NewReader(u.input)
 	cmd.Env = append(cmd.Environ(), "KUBECONFIG="+u.kubeconfig)
 	out, err := process.Run(cmd)
