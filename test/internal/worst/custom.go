@@ -177,7 +177,8 @@ var serviceImports = kind{&mcsv1beta1.ServiceImport{}, []shape{
 		return draft{object: newImport(g.namesake()), status: g.unreadableConditions()}
 	}},
 	{"a ServiceImport with an unreadable spec", func(g *generator) draft {
-		return draft{object: newImport(g.namesake()), patch: `{"spec":{"sessionAffinityConfig":{"clientIP":{"timeoutSeconds":99999999999}}}}`}
+		const patch = `{"spec":{"sessionAffinityConfig":{"clientIP":{"timeoutSeconds":99999999999}}}}`
+		return draft{object: newImport(g.namesake()), patch: patch, overflows: true}
 	}},
 	{"a ServiceImport with every key", func(g *generator) draft {
 		return draft{object: newImport(g.everyKey(g.meta("every"))), status: g.forgedConditions()}

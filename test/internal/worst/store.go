@@ -33,6 +33,8 @@ type draft struct {
 	status any
 	// patch is a last merge patch, for a spec that fits no Go type.
 	patch string
+	// overflows says that patch has a number too large for its field.
+	overflows bool
 	// deleted objects stay, held by their finalizers.
 	deleted bool
 }

@@ -115,13 +115,15 @@ func (g *generator) makeAll(ctx context.Context, shapes []shape, random *rand.Ra
 	for _, s := range shapes {
 		// Each shape has a source of its own, so that a retry does not change the later ones.
 		g.Rand = rand.New(rand.NewPCG(random.Uint64(), random.Uint64()))
+		var drawn draft
 		var err error
 		for g.attempt = range attempts {
-			if err = g.store(ctx, s.draw(g)); !isRefusal(err) {
+			drawn = s.draw(g)
+			if err = g.store(ctx, drawn); !isRefusal(err) {
 				break
 			}
 		}
-		if isOverflow(err) {
+		if drawn.overflows && isOverflow(err) {
 			continue
 		}
 		if isRefusal(err) {
