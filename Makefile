@@ -99,5 +99,5 @@ verify: ## Fail if what generate writes is stale; changes nothing
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
 lint: ## Run golangci-lint, go vet and helm lint
 	linter=$$($(WHICH) golangci-lint) && for module in $(MODULES); do (cd $$module && "$$linter" run) || exit; done
-	for module in $(MODULES); do go -C $$module vet -tags e2e,compatibility ./... || exit; done
+	go vet -tags e2e,compatibility ./...
 	helm=$$($(WHICH) helm) && "$$helm" lint --strict --quiet manifests/chart

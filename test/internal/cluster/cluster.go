@@ -118,14 +118,19 @@ func (c *Cluster) connect() error {
 	return err
 }
 
-// Run starts a server on the cluster's host. It ends with the cluster at the latest.
+// Run starts one of Pilotfish's servers on the cluster's host. It ends with the cluster at the latest. It collects
+// garbage as it is shipped to, whatever GOGC the tests have.
 func (c *Cluster) Run(name, program string, args ...string) (*process.Process, error) {
+	return c.run(name, program, args, "GOGC=")
+}
+
+func (c *Cluster) run(name, program string, args []string, env ...string) (*process.Process, error) {
 	p, err := process.Start(process.Spec{
 		Dir:  c.Dir,
 		Name: name,
 		Argv: c.Host.Argv(program, args...),
 		// The API server would send webhook calls, which go by name, to a user's proxy.
-		Env:      []string{"NO_PROXY=*"},
+		Env:      append(env, "NO_PROXY=*"),
 		Detached: c.Detached,
 	})
 	if err != nil {

@@ -16,13 +16,13 @@ import (
 	"pilotfish.dev/pilotfish/test/internal/programs"
 )
 
-// RunProgram is Run for a program that package programs can get.
+// RunProgram starts a program that package programs can get on the cluster's host. It ends with the cluster at the latest.
 func (c *Cluster) RunProgram(ctx context.Context, program programs.Program, args ...string) (*process.Process, error) {
 	path, err := programs.Path(ctx, program)
 	if err != nil {
 		return nil, err
 	}
-	return c.Run(string(program), path, args...)
+	return c.run(string(program), path, args)
 }
 
 // startEtcd returns the URL for etcd's clients.
