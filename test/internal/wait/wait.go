@@ -6,12 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"time"
-
-	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 const (
-	interval = 50 * time.Millisecond
+	// Between two checks is a pause of a twentieth of the time waited so far, within these bounds. So a long wait
+	// leaves the processor to the servers that it waits for.
+	shortestPause = 50 * time.Millisecond
+	longestPause  = 250 * time.Millisecond
 	// defaultTimeout has room for several API servers starting on two busy cores.
 	defaultTimeout = 3 * time.Minute
 )
@@ -28,23 +29,19 @@ func Until(ctx context.Context, what string, check func(context.Context) error) 
 		defer cancel()
 	}
 	var complaint error
-	err := wait.PollUntilContextCancel(ctx, interval, true, func(ctx context.Context) (bool, error) {
-		err := check(ctx)
-		if errors.Is(err, ErrHopeless) {
-			return false, err
-		}
-		// A check that the deadline cut short says less than the one before it.
-		if complaint == nil || ctx.Err() == nil {
+	for start := time.Now(); ; {
+		switch err := check(ctx); {
+		case err == nil:
+			return nil
+		case errors.Is(err, ErrHopeless):
+			return fmt.Errorf("waiting for %s: %w", what, err)
+		case complaint == nil || ctx.Err() == nil: // A check that the deadline cut short says less than the one before it.
 			complaint = err
 		}
-		return err == nil, nil
-	})
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, ErrHopeless):
-		return fmt.Errorf("waiting for %s: %w", what, err)
-	default:
-		return fmt.Errorf("waiting for %s: %w: %w", what, err, complaint)
+		select {
+		case <-ctx.Done():
+			return fmt.Errorf("waiting for %s: %w: %w", what, ctx.Err(), complaint)
+		case <-time.After(min(max(time.Since(start)/20, shortestPause), longestPause)):
+		}
 	}
 }
