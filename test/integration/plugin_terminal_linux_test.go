@@ -42,7 +42,7 @@ func (u pluginUser) onTerminal(t *testing.T, want cli.ExitCode, args ...string) 
 	defer user.Close()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, u.program, args...)
+	cmd := exec.CommandContext(ctx, u.program, patiently(args)...)
 	cmd.Env = append(cmd.Environ(), "KUBECONFIG="+u.kubeconfig)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = program, program, program
 	must(t, cmd.Start())
