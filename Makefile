@@ -95,6 +95,7 @@ verify: ## Fail if what generate writes is stale; changes nothing
 	cp -R go.mod go.sum api manifests "$$copy" && (cd "$$copy" && manifests/generate.sh) && \
 	{ diff -ru api "$$copy/api" && diff -ru manifests "$$copy/manifests" || { echo 'Stale: run make generate' >&2; exit 1; }; }
 
+# golangci-lint has go vet's checks too, so the modules under test/ are not vetted twice.
 # The linter's cache replays findings under the paths of whichever checkout filled it, so each has its own.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/bin/.lint-cache
 lint: ## Run golangci-lint, go vet and helm lint

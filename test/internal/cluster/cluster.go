@@ -118,8 +118,8 @@ func (c *Cluster) connect() error {
 	return err
 }
 
-// Run starts one of Pilotfish's servers on the cluster's host. It ends with the cluster at the latest. It collects
-// garbage as it is shipped to, whatever GOGC the tests have.
+// Run starts one of Pilotfish's servers on the cluster's host. It ends with the cluster at the latest. It keeps its own
+// garbage collection setting, whatever GOGC the tests have.
 func (c *Cluster) Run(name, program string, args ...string) (*process.Process, error) {
 	return c.run(name, program, args, "GOGC=")
 }
