@@ -901,13 +901,23 @@ spec:
                   - lastContactTime
                   - resource
                   type: object
-                maxItems: 768
+                maxItems: 1537
                 type: array
                 x-kubernetes-list-type: atomic
               switchTime:
                 description: SwitchTime is when status.network last changed.
                 format: date-time
                 type: string
+              usedNamespaces:
+                description: |-
+                  UsedNamespaces are those of spec.namespaces, and those that were taken out of it and are not
+                  cleaned up yet. It lets Pilotfish finish that cleanup after a restart.
+                items:
+                  maxLength: 63
+                  type: string
+                maxItems: 512
+                type: array
+                x-kubernetes-list-type: set
               version:
                 description: Version is the remote cluster's Kubernetes version.
                 type: string

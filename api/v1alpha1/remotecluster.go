@@ -264,8 +264,16 @@ type RemoteClusterStatus struct {
 	// its own grace period, which is counted across restarts.
 	// +optional
 	// +listType=atomic
-	// +kubebuilder:validation:MaxItems=768
+	// +kubebuilder:validation:MaxItems=1537
 	StaleWatches []StaleWatch `json:"staleWatches,omitempty"`
+
+	// UsedNamespaces are those of spec.namespaces, and those that were taken out of it and are not
+	// cleaned up yet. It lets Pilotfish finish that cleanup after a restart.
+	// +optional
+	// +listType=set
+	// +kubebuilder:validation:MaxItems=512
+	// +kubebuilder:validation:items:MaxLength=63
+	UsedNamespaces []string `json:"usedNamespaces,omitempty"`
 
 	// CredentialsExpirationTime is when the link's token or client certificate expires. It is unset
 	// if the credentials state no expiry.

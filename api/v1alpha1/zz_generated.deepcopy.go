@@ -502,6 +502,11 @@ func (in *RemoteClusterStatus) DeepCopyInto(out *RemoteClusterStatus) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
+	if in.UsedNamespaces != nil {
+		in, out := &in.UsedNamespaces, &out.UsedNamespaces
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	if in.CredentialsExpirationTime != nil {
 		in, out := &in.CredentialsExpirationTime, &out.CredentialsExpirationTime
 		*out = (*in).DeepCopy()

@@ -9,7 +9,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -92,8 +94,11 @@ func (u *Uninstaller) madeThrough(ctx context.Context, link *v1alpha1.RemoteClus
 	keeps := func(svc *corev1.Service) bool { return sources.Keeps(spec, svc) }
 	var steps []Step
 	kinds := slices.DeleteFunc(owner.Kinds(), func(kind owner.Kind) bool { return kind.OnlyAtHome })
-	err = remote.EachNamespace(ctx, linked, link.Spec.Namespaces, func(namespace string) error {
+	err = remote.EachNamespace(ctx, linked, usedNamespaces(link), func(namespace string) error {
 		made, err := u.madeIn(ctx, linked, namespace, kinds, keeps)
+		if apierrors.IsForbidden(err) && namespace != metav1.NamespaceAll && !slices.Contains(spec.Namespaces, namespace) {
+			return nil // The link's role went with the name, and that must not stop the cleanup of the others.
+		}
 		for _, step := range made {
 			step.Cluster = link.Name
 			steps = append(steps, step)
@@ -104,6 +109,15 @@ func (u *Uninstaller) madeThrough(ctx context.Context, link *v1alpha1.RemoteClus
 		return nil, err
 	}
 	return steps, nil
+}
+
+// usedNamespaces returns those that a link names, and those that it has dropped and not cleaned up. It returns none for
+// a link to all.
+func usedNamespaces(link *v1alpha1.RemoteCluster) []string {
+	if len(link.Spec.Namespaces) == 0 {
+		return nil
+	}
+	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(link.Spec.Namespaces, link.Status.UsedNamespaces))))
 }
 
 func (u *Uninstaller) credentialsOf(ctx context.Context, link *v1alpha1.RemoteCluster) (*rest.Config, error) {

@@ -60,7 +60,7 @@ var links = kind{&v1alpha1.RemoteCluster{}, []shape{
 			"contexts":[{"name":"c","context":{"cluster":"c","user":"u"}}]}`, g.server)
 		return draft{object: link, needs: secretOf(link, kubeconfig), status: v1alpha1.RemoteClusterStatus{
 			ClusterID: oddText, Version: oddText, LastContactTime: &never, CredentialsExpirationTime: &never,
-			StaleWatches: repeat(768, func(i int) v1alpha1.StaleWatch {
+			StaleWatches: repeat(1537, func(i int) v1alpha1.StaleWatch {
 				return v1alpha1.StaleWatch{Resource: oddText, Namespace: word(i), LastContactTime: never}
 			}),
 		}}

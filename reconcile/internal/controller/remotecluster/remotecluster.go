@@ -140,7 +140,8 @@ func hasLeftovers(l *pool.Link) bool {
 	if l.Remote == nil {
 		return l.ID != "" // Nothing was made through a link that never connected.
 	}
-	return !l.Remote.Quiet() || slices.ContainsFunc(l.Remote.Served(), func(key cache.Key) bool { return l.Sees(key.Namespace) })
+	return !l.Remote.Quiet() || l.HasUnseenLeftovers() ||
+		slices.ContainsFunc(l.Remote.Served(), func(key cache.Key) bool { return l.Sees(key.Namespace) })
 }
 
 func (c *Controller) setFinalizer(
@@ -164,6 +165,7 @@ func (c *Controller) writeStatus(
 	before := object.DeepCopy()
 	current := &object.Status
 	current.ClusterID, current.Version, current.StaleWatches = l.ID, l.Version, l.Stale
+	current.UsedNamespaces = l.UsedNamespaces()
 	current.LastContactTime = nil
 	if l.Remote == nil && l.ID != "" {
 		current.LastContactTime = new(pool.Storable(l.LastContact))

@@ -79,6 +79,7 @@ func (p *Pool) Configure(object *v1alpha1.RemoteCluster) {
 		if link.Network() == v1alpha1.NetworkFlat && object.Spec.Network == v1alpha1.NetworkExposed {
 			link.FlatUntil = time.Now().Add(link.GracePeriod())
 		}
+		link.dropAllBut(object.Spec.Namespaces)
 		link.Terms = terms
 	})
 	// Do not connect until the link has the finalizer that guarantees the cleanup of what is made through it.

@@ -25,6 +25,10 @@ type connection struct {
 	cluster *cache.Cluster
 	budget  *cache.Budget
 	version string
+	// revisits is true while cluster has dropped namespaces that were added for their cleanup. The time allowed for a
+	// cleanup counts from cleanupFrom at the earliest. Only the supervisor's goroutine uses these two.
+	revisits    bool
+	cleanupFrom time.Time
 
 	server *cache.Server
 	core   *coreclient.CoreV1Client

@@ -74,6 +74,17 @@ func (c contact) lacks(resource string) bool {
 	return slices.ContainsFunc(c.lapses, func(lapse cache.Lapse) bool { return lapse.Resource == resource })
 }
 
+// within leaves out the lapses in namespaces that a link no longer names, and that are watched only for their cleanup.
+func (c contact) within(named []string) contact {
+	if c.lost || len(named) == 0 {
+		return c
+	}
+	isDropped := func(namespace string) bool { return namespace != "" && !slices.Contains(named, namespace) }
+	c.lapses = slices.DeleteFunc(slices.Clone(c.lapses), func(lapse cache.Lapse) bool { return isDropped(lapse.Namespace) })
+	c.namespaces = slices.DeleteFunc(slices.Clone(c.namespaces), isDropped)
+	return c
+}
+
 // problem describes the first lapse, for the Ready condition. Lapses are sorted by name and not by
 // time, which keeps the message stable.
 func (c contact) problem(link *Link, to *target) problem.Problem {
@@ -97,7 +108,8 @@ func (c contact) problem(link *Link, to *target) problem.Problem {
 // observe brings a link up to date with its connection's watches.
 func (l *Link) observe(ctx context.Context, c *connection, throttled bool) {
 	found, before := contactOf(c), l.impaired
-	l.impaired = found.problem(l, c.target)
+	named := found.within(l.Spec.Namespaces)
+	l.impaired = named.problem(l, c.target)
 	if l.impaired.None() && throttled {
 		l.impaired = throttling
 	}
@@ -105,10 +117,10 @@ func (l *Link) observe(ctx context.Context, c *connection, throttled bool) {
 	case l.impaired == before:
 	case l.impaired.None():
 		log.FromContext(ctx).Info("Every watch is current again")
-	case len(found.lapses) == 0:
+	case len(named.lapses) == 0:
 		log.FromContext(ctx).Info("The cluster throttles our requests")
 	default:
-		first := found.lapses[0]
+		first := named.lapses[0]
 		log.FromContext(ctx).Error(first.Err, "A watch is not current", "resource", first.Resource, "namespace", first.Namespace)
 	}
 

@@ -34,6 +34,8 @@ type Link struct {
 	// Invalid is what is wrong with the latest spec, which Terms then do not follow.
 	Invalid problem.Problem
 
+	// dropped are the namespaces that were taken out of the spec, until they have been cleaned up.
+	dropped []string
 	// scopeChanges makes an event of each change in what Cache watches, even one that is undone before we look.
 	scopeChanges int
 	// accepts is the ID of a rebuilt cluster that may take the place of the recorded one, or empty.
@@ -64,6 +66,9 @@ func (l *Link) derive() {
 	l.Pending = l.Remote == nil && l.Problem().None()
 	if verdict, probed := l.Reach(); verdict.Decided() || !probed { // Until then, it stays as the link's status has it.
 		l.Cut = probed && verdict.Failed()
+	}
+	if l.failed.Reason == problem.TooLarge {
+		l.dropped = nil // Dropping a namespace is the cure for that, so it must not be watched again.
 	}
 	l.Refused = topology.IsRefused(l.ID, l.failed.Reason)
 }

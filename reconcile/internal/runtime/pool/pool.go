@@ -131,6 +131,7 @@ func (p *Pool) ensure(object *v1alpha1.RemoteCluster) *supervisor {
 		// If no outage is on record, the cluster may have answered until now.
 		LastContact: time.Now(),
 	}}
+	link.recallDropped(object.Status)
 	link.derive()
 	link.Allowed, _ = endpoints.ParseRanges(object.Spec.AllowedCIDRs) // Configure reports an invalid range, and does not connect.
 	if object.Status.LastContactTime != nil {

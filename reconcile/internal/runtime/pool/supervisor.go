@@ -13,7 +13,6 @@ import (
 	"pilotfish.dev/pilotfish/internal/kube/delay"
 	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/plan/topology"
-	"pilotfish.dev/pilotfish/reconcile/internal/runtime/cache"
 )
 
 const (
@@ -70,13 +69,16 @@ func (s *supervisor) run(ctx context.Context) {
 		fits := current != nil && current.cluster.IsNarrow() == narrow
 		switch wanted := s.target.Load(); {
 		case current != nil && current.ended():
-			current, failure = nil, current.cause()
+			if !current.revisits { // If it was too large with its dropped namespaces, the next one may not be.
+				failure = current.cause()
+			}
+			current = nil
 		case wanted == nil:
+		case current != nil && s.isCleaningUp(ctx, current, wanted):
 		case fits && current.serves(wanted):
 			// The target is back to that of the working connection, so forget any failure to connect to another.
 			s.whileUsing(current, func(link *Link) { link.failed, link.CredentialsExpire = problem.Problem{}, wanted.expiry() })
 			idleFor = s.interval()
-		case current != nil && s.mustDrain(current, wanted):
 		case fits && s.canRescope(current, wanted):
 			log.FromContext(ctx).Info("Changing the watched namespaces", "count", len(wanted.namespaces))
 			current.cluster.Rescope(wanted.namespaces)
@@ -112,19 +114,6 @@ func pauseAfter(failure error) time.Duration {
 		return tooLargeInterval
 	}
 	return max(delay.RetryAfter(failure), redialInterval)
-}
-
-// mustDrain reports whether to keep the current watches for now, because we still have Services
-// in namespaces that the target does not name, and so could never clean up.
-func (s *supervisor) mustDrain(current *connection, wanted *target) bool {
-	if len(wanted.namespaces) == 0 || slices.Equal(wanted.namespaces, current.cluster.Scope()) ||
-		time.Since(wanted.since) > topology.MaxCleanup {
-		return false
-	}
-	link := s.pool.Links().Named(s.name)
-	return link != nil && slices.ContainsFunc(current.cluster.Served(), func(key cache.Key) bool {
-		return link.Sees(key.Namespace) && !slices.Contains(wanted.namespaces, key.Namespace)
-	})
 }
 
 // canRescope reports whether the current connection can serve a target by adding and removing watches. It must keep
