@@ -51,7 +51,8 @@ func measureAdmission(ctx context.Context, _ *stage) (figures []figure, err erro
 			return nil, err
 		}
 		figures = append(figures, figure{
-			what: review.what + ", over decoding its Services", limit: admissionRatio, value: ratio(ours, floor), spread: spread(ours, floor),
+			what: review.what + ", over decoding its Services", limit: admissionRatio,
+			value: median.ratio(ours, floor), spread: median.spread(ours, floor),
 			detail: fmt.Sprintf("median %v over %v of CPU time, of %d rounds of %d reviews",
 				ours.quantile(0.5), floor.quantile(0.5), admissionRounds, batchesInRound*reviewsInBatch),
 		})

@@ -154,7 +154,8 @@ func (e *errand) String() string {
 
 func slowdown(what string, ours, floor *errand) figure {
 	return figure{
-		what: what + " (x quiet)", value: ratio(ours.busy, ours.quiet), spread: spread(ours.busy, ours.quiet), limit: bystanderRatio,
-		detail: fmt.Sprintf("%v; without Pilotfish x%.3g: %v", ours, ratio(floor.busy, floor.quiet), floor),
+		what: what + " (x quiet)", limit: bystanderRatio,
+		value: median.ratio(ours.busy, ours.quiet), spread: median.spread(ours.busy, ours.quiet),
+		detail: fmt.Sprintf("%v; without Pilotfish x%.3g: %v", ours, median.ratio(floor.busy, floor.quiet), floor),
 	}
 }

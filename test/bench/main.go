@@ -31,7 +31,7 @@ import (
 type figure struct {
 	what, detail string
 	value, limit float64
-	// spread is the 95% interval of a ratio of medians.
+	// spread is the 95% interval of a ratio or, with few rounds, its range.
 	spread string
 }
 

@@ -125,7 +125,7 @@ func (s *stage) compareSlices(ctx context.Context, what string) (figure, error) 
 // compareProfiled is compare for a single change, and saves the controller's profiles under a name if they are wanted.
 func (s *stage) compareProfiled(ctx context.Context, name, what string, limit float64, ours, floor timer) (f figure, err error) {
 	err = s.profiled(ctx, name, func() (err error) {
-		f, err = compare(what, limit, *rounds, ours, floor)
+		f, err = median.compare(what, limit, *rounds, ours, floor)
 		return err
 	})
 	return f, err
@@ -198,7 +198,7 @@ func measureThroughput(count, rounds int) func(context.Context, *stage) ([]figur
 		}
 		var f figure
 		err := s.profiled(ctx, fmt.Sprint("burst-", count), func() (err error) {
-			f, err = compare(fmt.Sprint(count, " Services at once (x floor)"), manyRatio, rounds, side("ours", "reroute"), side("floor", ""))
+			f, err = mean.compare(fmt.Sprint(count, " Services at once (x floor)"), manyRatio, rounds, side("ours", "reroute"), side("floor", ""))
 			return err
 		})
 		used, again := s.used()
