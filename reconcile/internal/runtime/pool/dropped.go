@@ -86,7 +86,8 @@ func (s *supervisor) isCleaningUp(ctx context.Context, current *connection, want
 	if !isOverdue && slices.ContainsFunc(left, current.mayRead) {
 		return true
 	}
-	if current.revisits = false; len(dropped) > 0 {
+	current.revisits = false
+	if len(dropped) > 0 {
 		if len(left) > 0 {
 			log.FromContext(ctx).Info("Gave up on cleaning dropped namespaces", "namespaces", left)
 		}
