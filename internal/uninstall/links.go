@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -24,7 +24,17 @@ import (
 	"pilotfish.dev/pilotfish/internal/remote"
 )
 
-const remoteTimeout = 15 * time.Second
+const (
+	remoteTimeout = 15 * time.Second
+	namesShown    = 5
+)
+
+// remains is what a linked cluster still needs.
+type remains struct {
+	steps []Step
+	// forbidden are the dropped namespaces that the link may no longer read. They do not stop the cleanup of the others.
+	forbidden []string
+}
 
 // linked returns the steps that clean each linked cluster, and those that release the links.
 func (u *Uninstaller) linked(ctx context.Context) ([]Step, error) {
@@ -36,9 +46,9 @@ func (u *Uninstaller) linked(ctx context.Context) ([]Step, error) {
 	if err != nil {
 		return nil, err
 	}
-	found, failures := make([][]Step, len(links.Items)), make([]error, len(links.Items))
+	found, failures := make([]remains, len(links.Items)), make([]error, len(links.Items))
 	remote.EachCluster(links.Items, func(i int, link v1alpha1.RemoteCluster) {
-		if u.unreached[link.Name] == "" && !u.skipped.Has(link.Name) {
+		if !u.skipped.Has(link.Name) {
 			found[i], failures[i] = u.madeThrough(ctx, &link, sources)
 		}
 	})
@@ -47,30 +57,40 @@ func (u *Uninstaller) linked(ctx context.Context) ([]Step, error) {
 	for i := range links.Items {
 		link := &links.Items[i]
 		// A failure matters only if something may have been made there. A link that never connected, or only reads, made nothing.
-		if failures[i] != nil && link.Status.ClusterID != "" && topology.ClusterOf(link).Follows() {
+		switch matters := link.Status.ClusterID != "" && topology.ClusterOf(link).Follows(); {
+		case failures[i] != nil && matters:
 			u.giveUp(link.Name, failures[i])
-		} else if failures[i] != nil {
+		case failures[i] != nil:
 			u.skipped.Insert(link.Name)
+		case len(found[i].forbidden) > 0 && matters:
+			u.unreached[link.Name] = fmt.Sprintf("it has lost its role in namespaces that it used to name (%s); run in its cluster: %s",
+				problem.Abridge(found[i].forbidden, namesShown), u.cleanupCommand())
+		case !u.skipped.Has(link.Name):
+			delete(u.unreached, link.Name)
 		}
-		steps = append(append(steps, found[i]...), u.release(link)...)
+		steps = append(append(steps, found[i].steps...), u.release(link)...)
 	}
 	return steps, ctx.Err()
 }
 
-// giveUp records why a link's cluster cannot be cleaned, and how to clean it by hand. Some of its copies may be
-// marked Keep, and no selector can tell which, so the advice also says how to spare the copies.
+// giveUp records why a link's cluster cannot be cleaned, and how to clean it by hand.
 func (u *Uninstaller) giveUp(link string, cause error) {
+	u.skipped.Insert(link)
+	u.unreached[link] = fmt.Sprintf("its cluster was not cleaned (%.300s); run there: %s", cause.Error(), u.cleanupCommand())
+}
+
+// cleanupCommand also says how to spare the copies, because some may be marked Keep, and no selector can tell which.
+func (u *Uninstaller) cleanupCommand() string {
 	command := "kubectl delete services,endpointslices --all-namespaces --selector " + api.LabelOwnerClusterID + "=" + u.identity.ID
 	butCopies := "," + api.LabelRole + "!=" + string(owner.Copy)
 	if u.KeepCopies {
-		command += butCopies
-	} else {
-		command += " (to keep the copies, add " + butCopies + " to the selector)"
+		return command + butCopies
 	}
-	u.unreached[link] = fmt.Sprintf("its cluster was not cleaned (%.300s); run there: %s", cause.Error(), command)
+	return command + " (to keep the copies, add " + butCopies + " to the selector)"
 }
 
-func (u *Uninstaller) madeThrough(ctx context.Context, link *v1alpha1.RemoteCluster, sources Sources) ([]Step, error) {
+// connect returns a client of a link's cluster, once that has proved to be the one that the link's status records.
+func (u *Uninstaller) connect(ctx context.Context, link *v1alpha1.RemoteCluster) (client.Client, error) {
 	config, err := u.credentialsOf(ctx, link)
 	if err != nil {
 		return nil, err
@@ -80,44 +100,54 @@ func (u *Uninstaller) madeThrough(ctx context.Context, link *v1alpha1.RemoteClus
 	if err != nil {
 		return nil, err
 	}
-	linked = client.WithFieldOwner(linked, owner.FieldManager)
 	switch id, err := remote.ClusterID(ctx, linked); {
 	case err != nil:
 		return nil, err
 	case id == u.identity.ID, link.Status.ClusterID != "" && id != link.Status.ClusterID:
 		return nil, errors.New("the credentials lead to another cluster")
 	}
+	return client.WithFieldOwner(linked, owner.FieldManager), nil
+}
+
+func (u *Uninstaller) madeThrough(ctx context.Context, link *v1alpha1.RemoteCluster, sources Sources) (remains, error) {
+	linked, err := u.connect(ctx, link)
+	if err != nil {
+		return remains{}, err
+	}
 	spec := link.Spec
 	if u.KeepCopies {
 		spec.DeletionPolicy = v1alpha1.DeletionPolicyKeep
 	}
 	keeps := func(svc *corev1.Service) bool { return sources.Keeps(spec, svc) }
-	var steps []Step
 	kinds := slices.DeleteFunc(owner.Kinds(), func(kind owner.Kind) bool { return kind.OnlyAtHome })
-	err = remote.EachNamespace(ctx, linked, usedNamespaces(link), func(namespace string) error {
+	var found remains
+	collect := func(namespace string) error {
 		made, err := u.madeIn(ctx, linked, namespace, kinds, keeps)
-		if apierrors.IsForbidden(err) && namespace != metav1.NamespaceAll && !slices.Contains(spec.Namespaces, namespace) {
-			return nil // The link's role went with the name, and that must not stop the cleanup of the others.
-		}
 		for _, step := range made {
 			step.Cluster = link.Name
-			steps = append(steps, step)
+			found.steps = append(found.steps, step)
 		}
 		return err
-	})
-	if err != nil {
-		return nil, err
 	}
-	return steps, nil
+	if err := remote.EachNamespace(ctx, linked, spec.Namespaces, collect); err != nil {
+		return remains{}, err
+	}
+	for _, namespace := range droppedNamespaces(link) {
+		if err := remote.EachNamespace(ctx, linked, []string{namespace}, collect); apierrors.IsForbidden(err) {
+			found.forbidden = append(found.forbidden, namespace)
+		} else if err != nil {
+			return remains{}, err
+		}
+	}
+	return found, nil
 }
 
-// usedNamespaces returns those that a link names, and those that it has dropped and not cleaned up. It returns none for
-// a link to all.
-func usedNamespaces(link *v1alpha1.RemoteCluster) []string {
+// droppedNamespaces returns those that a link no longer covers, and has not cleaned up.
+func droppedNamespaces(link *v1alpha1.RemoteCluster) []string {
 	if len(link.Spec.Namespaces) == 0 {
 		return nil
 	}
-	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(link.Spec.Namespaces, link.Status.UsedNamespaces))))
+	return sets.List(sets.New(link.Status.UsedNamespaces...).Delete(link.Spec.Namespaces...))
 }
 
 func (u *Uninstaller) credentialsOf(ctx context.Context, link *v1alpha1.RemoteCluster) (*rest.Config, error) {

@@ -90,9 +90,9 @@ type Uninstaller struct {
 	Options
 	client   client.Client
 	identity owner.Installation
-	// unreached has the cause for each link that we gave up on. It is not tried again, so a dead cluster costs one timeout.
+	// unreached has the cause and the cure for each link whose cluster we cannot clean in full.
 	unreached map[string]string
-	// skipped has the links that failed but need no cleaning. They are neither tried again nor reported.
+	// skipped has the links that have failed. They are not tried again, so a dead cluster costs one timeout.
 	skipped sets.Set[string]
 	// unreadable is kept across passes, because cleaning an object often removes the field that did not decode.
 	unreadable sets.Set[string]

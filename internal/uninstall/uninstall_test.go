@@ -6,6 +6,8 @@ import (
 	"testing"
 	"testing/synctest"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 func TestAClusterThatHangsCostsOneTimeout(t *testing.T) {
@@ -21,7 +23,7 @@ func TestAClusterThatHangsCostsOneTimeout(t *testing.T) {
 				return ctx.Err()
 			}}, Step{Cluster: "west", do: func(context.Context) error { done.Add(1); return nil }})
 		}
-		u := &Uninstaller{unreached: map[string]string{}}
+		u := &Uninstaller{unreached: map[string]string{}, skipped: sets.New[string]()}
 		start := time.Now()
 		err := u.take(t.Context(), steps)
 		if took := time.Since(start); err != nil || took != remoteTimeout {

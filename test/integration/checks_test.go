@@ -186,9 +186,14 @@ func assertUntouched(t *testing.T, c *cluster.Cluster, svc *corev1.Service) {
 // awaitEvents returns the Events with a reason about an object, once there is one.
 func awaitEvents(t *testing.T, about client.Object, reason problem.Reason) []eventsv1.Event {
 	t.Helper()
+	return awaitEventsIn(t, home, about, reason)
+}
+
+func awaitEventsIn(t *testing.T, c *cluster.Cluster, about client.Object, reason problem.Reason) []eventsv1.Event {
+	t.Helper()
 	var list eventsv1.EventList
 	eventually(t, "an Event with reason "+string(reason), func(ctx context.Context) error {
-		err := home.List(ctx, &list, client.MatchingFields{"regarding.uid": string(about.GetUID()), "reason": string(reason)})
+		err := c.List(ctx, &list, client.MatchingFields{"regarding.uid": string(about.GetUID()), "reason": string(reason)})
 		if err == nil && len(list.Items) == 0 {
 			return errors.New("there is none")
 		}

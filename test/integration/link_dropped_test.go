@@ -1,17 +1,22 @@
 package integration
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/api/v1alpha1"
+	"pilotfish.dev/pilotfish/internal/kube/problem"
+	"pilotfish.dev/pilotfish/internal/plugin/cli"
 	"pilotfish.dev/pilotfish/test/internal/apiproxy"
 	"pilotfish.dev/pilotfish/test/internal/cluster"
 )
@@ -35,6 +40,23 @@ func (l proxiedLink) awaitCleanedUp(t *testing.T) {
 	l.awaitReady(t)
 }
 
+// awaitLeftBehind waits until the link's Events report these namespaces as left behind, and no other.
+func (l proxiedLink) awaitLeftBehind(t *testing.T, namespaces ...string) {
+	t.Helper()
+	eventually(t, "the link's Events", func(context.Context) error {
+		var named []string
+		for _, event := range awaitEventsIn(t, l.outpost, l.RemoteCluster, problem.LeftBehind) {
+			_, rest, _ := strings.Cut(event.Note, "(")
+			names, _, _ := strings.Cut(rest, ")")
+			named = append(named, names)
+		}
+		if !sets.New(named...).Equal(sets.New(namespaces...)) {
+			return fmt.Errorf("they name %q, want %q", named, namespaces)
+		}
+		return nil
+	})
+}
+
 // linkSpanning links an outpost to that many namespaces of east, each with a role and a followed Service.
 func linkSpanning(t *testing.T, outpost *cluster.Cluster, namespaces int) (l proxiedLink, spans []spanningService) {
 	t.Helper()
@@ -53,9 +75,15 @@ func linkSpanning(t *testing.T, outpost *cluster.Cluster, namespaces int) (l pro
 func TestANamespaceThatIsDroppedUnseenIsCleanedLater(t *testing.T) {
 	t.Parallel()
 	installed := privateOutpost(t)
-	l, spans := linkSpanning(t, installed.Cluster, 5)
-	kept, withLink, forbidden, whileCut, whileStopped := spans[0], spans[1], spans[2], spans[3], spans[4]
+	l, spans := linkSpanning(t, installed.Cluster, 7)
+	kept, forbiddenWithLink, withLink, forbidden := spans[0], spans[1], spans[2], spans[3]
+	whileCut, whileStopped, inContact := spans[4], spans[5], spans[6]
 	keptCopy := get[corev1.Service](t, east, kept.Namespace, kept.Name)
+
+	t.Log("Nothing is in the way")
+	l.dropLast(t)
+	awaitGone[corev1.Service](t, east, inContact.Namespace, inContact.Name)
+	l.awaitCleanedUp(t)
 
 	t.Log("The controller is down")
 	must(t, installed.Stop(t.Context()))
@@ -92,22 +120,45 @@ func TestANamespaceThatIsDroppedUnseenIsCleanedLater(t *testing.T) {
 	must(t, installed.Start(t.Context()))
 	l.awaitCleanedUp(t)
 	get[corev1.Service](t, east, forbidden.Namespace, forbidden.Name)
+	l.awaitLeftBehind(t, forbidden.Namespace)
 	if get[corev1.Service](t, east, kept.Namespace, kept.Name).UID != keptCopy.UID {
 		t.Error("the copy in the namespace that stayed was replaced")
 	}
 
 	t.Log("The link is deleted too")
 	must(t, installed.Stop(t.Context()))
+	l.revoke(t, forbiddenWithLink.Namespace, "services", "endpointslices", "serviceexports")
+	l.dropLast(t)
 	l.dropLast(t)
 	must(t, l.outpost.Delete(t.Context(), l.RemoteCluster))
 	must(t, installed.Start(t.Context()))
 	awaitGone[v1alpha1.RemoteCluster](t, l.outpost, "", l.Name)
 	awaitGone[corev1.Service](t, east, withLink.Namespace, withLink.Name)
+	l.awaitLeftBehind(t, forbidden.Namespace, forbiddenWithLink.Namespace)
 
 	t.Log("Pilotfish is uninstalled")
-	l, spans = linkSpanning(t, installed.Cluster, 2)
+	l, spans = linkSpanning(t, installed.Cluster, 3)
+	kept, whileStopped, forbidden = spans[0], spans[1], spans[2]
 	must(t, installed.Stop(t.Context()))
+	restore := l.revoke(t, forbidden.Namespace, "services", "endpointslices", "serviceexports")
 	l.dropLast(t)
-	pluginAt(t, l.outpost).run(t, "uninstall", "--yes")
-	awaitGone[corev1.Service](t, east, spans[1].Namespace, spans[1].Name)
+	l.dropLast(t)
+	admin := pluginAt(t, l.outpost)
+	if run := admin.run(t, "uninstall", "--dry-run"); !strings.Contains(run.Stdout, "used to name ("+forbidden.Namespace+")") {
+		t.Errorf("the plan does not name the namespace that cannot be cleaned: %s", run)
+	}
+	if run := admin.exits(t, cli.ExitUnhealthy, "uninstall", "--yes"); !strings.Contains(run.Stderr, forbidden.Namespace) {
+		t.Errorf("the namespace that could not be cleaned is not named: %s", run)
+	}
+	awaitGone[corev1.Service](t, east, kept.Namespace, kept.Name)
+	awaitGone[corev1.Service](t, east, whileStopped.Namespace, whileStopped.Name)
+	restore()
+	eventually(t, "a run that cleans everything", func(ctx context.Context) error {
+		run, err := admin.try(ctx, "uninstall", "--yes")
+		if err == nil && run.code != cli.ExitOK {
+			return errors.New(run.String())
+		}
+		return err
+	})
+	awaitGone[corev1.Service](t, east, forbidden.Namespace, forbidden.Name)
 }

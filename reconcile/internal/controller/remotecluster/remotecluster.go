@@ -28,8 +28,12 @@ import (
 	"pilotfish.dev/pilotfish/reconcile/internal/status"
 )
 
-// cleanupPoll is how often a link that is being deleted looks for leftovers.
-const cleanupPoll = 250 * time.Millisecond
+const (
+	// cleanupPoll is how often a link that is being deleted looks for leftovers.
+	cleanupPoll = 250 * time.Millisecond
+	// namesShown leaves room for the command in an Event, however long the namespaces' names are.
+	namesShown = 8
+)
 
 // Controller keeps RemoteClusters.
 type Controller struct {
@@ -111,19 +115,33 @@ func (c *Controller) finalize(ctx context.Context, object *v1alpha1.RemoteCluste
 			return cleanupPoll, err
 		}
 		c.Reporter.Warn(object, c.leftBehind(l))
+	} else {
+		c.warnOfAbandoned(object, l, object.Status.UsedNamespaces)
 	}
 	return 0, c.setFinalizer(ctx, object, controllerutil.RemoveFinalizer, "the link's cleanup has finished, or has timed out")
 }
 
 // leftBehind says how to finish the cleanup of a cluster that did not answer in time.
 func (c *Controller) leftBehind(l *pool.Link) problem.Problem {
+	return problem.Newf(problem.LeftBehind,
+		"gave up on cleaning the cluster; link it again, or run there: %s", c.cleanupCommand(l, "--all-namespaces"))
+}
+
+// warnOfAbandoned says how to finish the cleanup of the namespaces in used that the link has given up.
+func (c *Controller) warnOfAbandoned(object *v1alpha1.RemoteCluster, l *pool.Link, used []string) {
+	if abandoned := l.Abandoned(used); len(abandoned) > 0 {
+		c.Reporter.Warn(object, problem.Newf(problem.LeftBehind,
+			"copies may be left in namespaces that were taken out of the link (%s); for each that exists, run in the linked cluster: %s",
+			problem.Abridge(abandoned, namesShown), c.cleanupCommand(l, "--namespace NAME")))
+	}
+}
+
+func (c *Controller) cleanupCommand(l *pool.Link, scope string) string {
 	selector := api.LabelOwnerClusterID + "=" + c.Home.Installation.ID
 	if l.Spec.DeletionPolicy == v1alpha1.DeletionPolicyKeep {
 		selector = fmt.Sprintf("'%s,%s!=%s'", selector, api.LabelRole, owner.Copy)
 	}
-	return problem.Newf(problem.LeftBehind,
-		"gave up on cleaning the cluster; link it again, or run there: kubectl delete services,endpointslices --all-namespaces --selector %s",
-		selector)
+	return fmt.Sprintf("kubectl delete services,endpointslices %s --selector %s", scope, selector)
 }
 
 // hasImports reports whether home, or another connected cluster, still has mirrors, stand-ins or
@@ -190,6 +208,7 @@ func (c *Controller) writeStatus(
 	if err := c.Home.Links.UpdateStatus(ctx, cache.For(cache.KeyOf(object), status.Describe(conditions...)), before, object); err != nil {
 		return again, c.Reporter.IfForbidden(before, err)
 	}
+	c.warnOfAbandoned(object, l, before.Status.UsedNamespaces)
 	if notReady.Reason != problem.Removing { // Being deleted is not a fault, so it gets no warning Event.
 		c.Reporter.Announce(object, before.Status.Conditions, conditions...)
 	}

@@ -30,6 +30,15 @@ func (l *Link) HasUnseenLeftovers() bool {
 	return slices.ContainsFunc(l.dropped, func(namespace string) bool { return !l.Sees(namespace) })
 }
 
+// Abandoned returns the namespaces in used that the link no longer uses, and is not known to have cleaned up. A link to
+// all namespaces still covers them, and one that never connected, or only reads, has made nothing.
+func (l *Link) Abandoned(used []string) []string {
+	if len(l.Spec.Namespaces) == 0 || l.ID == "" || !l.Follows() {
+		return nil
+	}
+	return without(used, slices.Concat(l.UsedNamespaces(), l.cleaned))
+}
+
 // dropAllBut notes the used namespaces that a new spec does not name. It leaves out one that is failing while the
 // others work, because taking that out is meant to make the link ready at once.
 func (l *Link) dropAllBut(named []string) {
@@ -39,9 +48,11 @@ func (l *Link) dropAllBut(named []string) {
 			failing = append(failing, namespace)
 		}
 	}
-	dropped := without(l.UsedNamespaces(), slices.Concat(named, failing))
-	l.dropped = dropped[:min(len(dropped), maxDropped)]
+	l.dropped = capped(without(l.UsedNamespaces(), slices.Concat(named, failing)))
+	l.cleaned = without(l.cleaned, named)
 }
+
+func capped(names []string) []string { return names[:min(len(names), maxDropped)] }
 
 // recallDropped reads the dropped namespaces from a link's status, unless dropping them was the cure for its size.
 func (l *Link) recallDropped(status v1alpha1.RemoteClusterStatus) {
@@ -91,7 +102,9 @@ func (s *supervisor) isCleaningUp(ctx context.Context, current *connection, want
 		if len(left) > 0 {
 			log.FromContext(ctx).Info("Gave up on cleaning dropped namespaces", "namespaces", left)
 		}
-		s.pool.edit(s, func(link *Link) { link.dropped = without(link.dropped, dropped) })
+		s.pool.edit(s, func(link *Link) {
+			link.dropped, link.cleaned = without(link.dropped, dropped), capped(append(without(dropped, left), link.cleaned...))
+		})
 	}
 	return false
 }

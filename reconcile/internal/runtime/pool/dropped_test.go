@@ -21,11 +21,14 @@ func recallBlog(p *Pool) {
 	advance(time.Second)
 }
 
-func assertBlogIsForgotten(t *testing.T, p *Pool) {
+func assertBlogIsForgotten(t *testing.T, p *Pool, abandoned ...string) {
 	t.Helper()
 	link := p.Links().Named("east")
 	if !link.Problem().None() || len(link.dropped) > 0 || !slices.Equal(link.Remote.Scope(), []string{"shop"}) {
 		t.Errorf("the link has problem %v, and has yet to clean up %q", link.Problem(), link.dropped)
+	}
+	if got := link.Abandoned([]string{"blog", "shop"}); !slices.Equal(got, abandoned) {
+		t.Errorf("the link has abandoned %q, want %q", got, abandoned)
 	}
 }
 
@@ -52,7 +55,7 @@ func TestADroppedNamespaceThatIsNeverListedIsGivenUp(t *testing.T) {
 			t.Error("blog was given up early")
 		}
 		advance(2 * time.Minute)
-		assertBlogIsForgotten(t, p)
+		assertBlogIsForgotten(t, p, "blog")
 	})
 }
 
@@ -64,7 +67,7 @@ func TestADroppedNamespaceThatIsForbiddenIsGivenUpAtOnce(t *testing.T) {
 			t.Errorf("the link is not ready because of a namespace that it does not name: %v", found)
 		}
 		advance(5 * time.Second)
-		assertBlogIsForgotten(t, p)
+		assertBlogIsForgotten(t, p, "blog")
 	})
 }
 
@@ -82,6 +85,6 @@ func TestADroppedNamespaceThatIsTooLargeIsTriedOnlyOnce(t *testing.T) {
 		}
 		server.locked(func() { server.objects = nil }) // The fake server gives every namespace the same objects.
 		advance(2 * redialInterval)
-		assertBlogIsForgotten(t, p)
+		assertBlogIsForgotten(t, p, "blog")
 	})
 }

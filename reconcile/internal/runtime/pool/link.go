@@ -34,8 +34,9 @@ type Link struct {
 	// Invalid is what is wrong with the latest spec, which Terms then do not follow.
 	Invalid problem.Problem
 
-	// dropped are the namespaces that were taken out of the spec, until they have been cleaned up.
-	dropped []string
+	// dropped are the namespaces that were taken out of the spec, until they have been cleaned up or given up.
+	// cleaned are the latest of those that were cleaned up.
+	dropped, cleaned []string
 	// scopeChanges makes an event of each change in what Cache watches, even one that is undone before we look.
 	scopeChanges int
 	// accepts is the ID of a rebuilt cluster that may take the place of the recorded one, or empty.
