@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"k8s.io/apimachinery/pkg/util/sets"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -63,8 +63,7 @@ func (u *Uninstaller) linked(ctx context.Context) ([]Step, error) {
 		case failures[i] != nil:
 			u.skipped.Insert(link.Name)
 		case len(found[i].forbidden) > 0 && matters:
-			u.unreached[link.Name] = fmt.Sprintf("it has lost its role in namespaces that it used to name (%s); run in its cluster: %s",
-				problem.Abridge(found[i].forbidden, namesShown), u.cleanupCommand())
+			u.unreached[link.Name] = u.describeForbidden(link.Name, found[i].forbidden)
 		case !u.skipped.Has(link.Name):
 			delete(u.unreached, link.Name)
 		}
@@ -76,17 +75,22 @@ func (u *Uninstaller) linked(ctx context.Context) ([]Step, error) {
 // giveUp records why a link's cluster cannot be cleaned, and how to clean it by hand.
 func (u *Uninstaller) giveUp(link string, cause error) {
 	u.skipped.Insert(link)
-	u.unreached[link] = fmt.Sprintf("its cluster was not cleaned (%.300s); run there: %s", cause.Error(), u.cleanupCommand())
+	u.unreached[link] = fmt.Sprintf("its cluster was not cleaned (%.300s); run there: %s", cause.Error(), u.cleanupCommand(metav1.NamespaceAll))
+}
+
+func (u *Uninstaller) describeForbidden(link string, namespaces []string) string {
+	return fmt.Sprintf("it has lost its role in namespaces that it used to name (%s), and cannot see what is left there; "+
+		"run kubectl pilotfish uninstall --remote-context %s=CONTEXT, or for each a command like this in its cluster: %s",
+		problem.Abridge(namespaces, namesShown), link, u.cleanupCommand(namespaces[0]))
 }
 
 // cleanupCommand also says how to spare the copies, because some may be marked Keep, and no selector can tell which.
-func (u *Uninstaller) cleanupCommand() string {
-	command := "kubectl delete services,endpointslices --all-namespaces --selector " + api.LabelOwnerClusterID + "=" + u.identity.ID
-	butCopies := "," + api.LabelRole + "!=" + string(owner.Copy)
+func (u *Uninstaller) cleanupCommand(namespace string) string {
+	command := u.identity.CleanupCommand(namespace, u.KeepCopies)
 	if u.KeepCopies {
-		return command + butCopies
+		return command
 	}
-	return command + " (to keep the copies, add " + butCopies + " to the selector)"
+	return command + " (to keep the copies, add " + owner.ButCopies + " to the selector)"
 }
 
 // connect returns a client of a link's cluster, once that has proved to be the one that the link's status records.
@@ -132,7 +136,7 @@ func (u *Uninstaller) madeThrough(ctx context.Context, link *v1alpha1.RemoteClus
 	if err := remote.EachNamespace(ctx, linked, spec.Namespaces, collect); err != nil {
 		return remains{}, err
 	}
-	for _, namespace := range droppedNamespaces(link) {
+	for _, namespace := range topology.DroppedNamespaces(link) {
 		if err := remote.EachNamespace(ctx, linked, []string{namespace}, collect); apierrors.IsForbidden(err) {
 			found.forbidden = append(found.forbidden, namespace)
 		} else if err != nil {
@@ -140,14 +144,6 @@ func (u *Uninstaller) madeThrough(ctx context.Context, link *v1alpha1.RemoteClus
 		}
 	}
 	return found, nil
-}
-
-// droppedNamespaces returns those that a link no longer covers, and has not cleaned up.
-func droppedNamespaces(link *v1alpha1.RemoteCluster) []string {
-	if len(link.Spec.Namespaces) == 0 {
-		return nil
-	}
-	return sets.List(sets.New(link.Status.UsedNamespaces...).Delete(link.Spec.Namespaces...))
 }
 
 func (u *Uninstaller) credentialsOf(ctx context.Context, link *v1alpha1.RemoteCluster) (*rest.Config, error) {

@@ -16,9 +16,12 @@ import (
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/api/v1alpha1"
 	"pilotfish.dev/pilotfish/internal/kube/problem"
+	"pilotfish.dev/pilotfish/internal/kube/settings"
+	"pilotfish.dev/pilotfish/internal/plan/topology"
 	"pilotfish.dev/pilotfish/internal/plugin/cli"
 	"pilotfish.dev/pilotfish/test/internal/apiproxy"
 	"pilotfish.dev/pilotfish/test/internal/cluster"
+	"pilotfish.dev/pilotfish/test/internal/link"
 )
 
 // dropLast takes the last name out of the link's namespaces.
@@ -69,6 +72,47 @@ func linkSpanning(t *testing.T, outpost *cluster.Cluster, namespaces int) (l pro
 		spans = append(spans, l.span(t, namespace))
 	}
 	return l, spans
+}
+
+func TestLinkSaysWhatHoldsUpANarrowing(t *testing.T) {
+	inside, outside := followedService(t, settings.Follow), followedService(t, settings.Follow)
+	admin := relinking(t)
+	must(t, link.Remove(t.Context(), home, "east"))
+	admin.run(t, linkEast("-n", inside.Namespace, "-n", outside.Namespace)...)
+	await(t, home, outside.Namespace, "web", copiedTo("east, west"))
+	held, copied := storedToken(t), get[corev1.Service](t, east, outside.Namespace, "web")
+	narrow := linkEast("-n", inside.Namespace)
+	failsWith := func(mention string) (run pluginRun) {
+		eventually(t, "link to fail with "+mention, func(ctx context.Context) (err error) {
+			if run, err = admin.try(ctx, append(narrow, "--timeout=4s")...); err == nil && !strings.Contains(run.Stderr, mention) {
+				return errors.New(run.String())
+			}
+			return err
+		})
+		return run
+	}
+
+	t.Log("The link may not delete its copy")
+	kubectl(t, east, "-n", outside.Namespace, "delete", "rolebinding", held.Binding.Namespace+"-write")
+	awaitAccess(t, held, false, "delete", "services", outside.Namespace)
+	failsWith("still cleaning up namespaces that were taken out of it (" + outside.Namespace + ")")
+	must(t, east.Delete(t.Context(), copied))
+	await(t, home, "", "east", func(stored *v1alpha1.RemoteCluster) error {
+		if dropped := topology.DroppedNamespaces(stored); len(dropped) > 0 {
+			return fmt.Errorf("it has yet to clean up %v", dropped)
+		}
+		return nil
+	})
+
+	t.Log("A copy is left where the controller no longer looks")
+	copied.ResourceVersion, copied.UID, copied.Spec.ClusterIP, copied.Spec.ClusterIPs = "", "", "", nil
+	must(t, east.Create(t.Context(), copied))
+	_, command, _ := strings.Cut(failsWith("repeat link:").Stderr, "repeat link:")
+	kubectl(t, east, strings.Fields(command)[1:]...)
+	admin.run(t, narrow...)
+	assertAbsent(t, east, outside.Namespace, "web")
+	get[corev1.Service](t, east, inside.Namespace, "web")
+	admin.run(t, "unlink", "east")
 }
 
 // The steps share one installation and run in order.

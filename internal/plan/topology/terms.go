@@ -32,6 +32,14 @@ const DefaultMaxSize = 256 << 20
 // MaxCleanup limits the wait for cleanup in a cluster that answers, but does not delete what we ask it to.
 const MaxCleanup = 5 * time.Minute
 
+// DroppedNamespaces returns those that a link no longer covers, and that its status says are not cleaned up yet.
+func DroppedNamespaces(link *v1alpha1.RemoteCluster) []string {
+	if len(link.Spec.Namespaces) == 0 {
+		return nil
+	}
+	return sets.List(sets.New(link.Status.UsedNamespaces...).Delete(link.Spec.Namespaces...))
+}
+
 // Terms are a link's spec, with its selectors and ranges parsed.
 type Terms struct {
 	Spec v1alpha1.RemoteClusterSpec

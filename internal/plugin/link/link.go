@@ -17,6 +17,7 @@ import (
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/api/v1alpha1"
+	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/plan/topology"
 	"pilotfish.dev/pilotfish/internal/plugin/cli"
@@ -186,11 +187,15 @@ func (l *linker) awaitReady(ctx context.Context) error {
 			return "", err
 		}
 		ready := meta.FindStatusCondition(link.Status.Conditions, api.ConditionReady)
+		dropped := topology.DroppedNamespaces(link)
 		switch {
 		case ready == nil || ready.ObservedGeneration != link.Generation:
 			return unreported, nil
 		case ready.Reason == string(problem.InvalidSpec): // The controller tries no token while the spec is invalid.
 			hint = "correct it with `kubectl edit remotecluster " + l.id.name + l.home.kubectlFlags + "`"
+		case link.Status.CredentialsExpirationTime.Equal(l.replaced) && len(dropped) > 0:
+			hint = "`kubectl pilotfish status" + l.home.kubectlFlags + "` shows what holds that up, and Pilotfish gives up after five minutes"
+			return "Pilotfish is still cleaning up namespaces that were taken out of it (" + problem.Abridge(dropped, 3) + ")", nil
 		case link.Status.CredentialsExpirationTime.Equal(l.replaced):
 			return unreported, nil
 		case ready.Status == metav1.ConditionTrue:
@@ -250,16 +255,22 @@ func (l *linker) revokeStale(ctx context.Context) error {
 		return nil
 	}
 	terms := topology.ClusterOf(l.link).Terms
+	var namespace string
 	err = l.env.Wait(ctx, "what "+l.title+" no longer covers to go", l.timeout, func(ctx context.Context) (string, error) {
 		written, err := l.remote.written(ctx, l.id)
 		i := slices.IndexFunc(written, func(object client.Object) bool { return !terms.Follows() || !terms.Lists(object.GetNamespace()) })
 		if i >= 0 {
+			namespace = written[i].GetNamespace()
 			return l.remote.name + " still has " + l.remote.describe(written[i]), nil
 		}
 		return "", err
 	})
-	if err != nil {
-		return fmt.Errorf("%w\nThe link keeps its earlier roles too; delete that object, and run the command again", err)
+	if err != nil && namespace != "" {
+		return fmt.Errorf("%w\nPilotfish may have lost its role there, or given up. No role has been removed yet. "+
+			"To delete all that it made in that namespace, even copies that are marked Keep, run this in %s and then repeat link:\n  %s",
+			err, l.remote.name, owner.Installation{ID: l.id.homeID}.CleanupCommand(namespace, false))
+	} else if err != nil {
+		return fmt.Errorf("%w\nNo role has been removed yet; run the command again", err)
 	}
 	return l.remote.remove(ctx, stale...)
 }

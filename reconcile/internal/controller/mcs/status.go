@@ -154,7 +154,7 @@ func describeExports(l *pool.Link) (message string, unreadable problem.Problem) 
 	if denied := unread[cache.Denied]; len(denied) > 0 {
 		unreadable = problem.Newf(problem.Forbidden,
 			"the account may not list serviceexports in %.300s, so those imports stay as they are; "+
-				"apply the roles in manifests/remote to that cluster",
+				"repeat kubectl pilotfish link, or for a link made by hand apply the roles in manifests/remote to that cluster",
 			strings.Join(denied, ", "))
 	}
 	if failing := unread[cache.Failing]; len(failing) > 0 {

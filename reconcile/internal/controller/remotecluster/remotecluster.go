@@ -6,7 +6,6 @@ package remotecluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -19,7 +18,6 @@ import (
 
 	"pilotfish.dev/pilotfish/api"
 	"pilotfish.dev/pilotfish/api/v1alpha1"
-	"pilotfish.dev/pilotfish/internal/kube/owner"
 	"pilotfish.dev/pilotfish/internal/kube/problem"
 	"pilotfish.dev/pilotfish/internal/plan/topology"
 	"pilotfish.dev/pilotfish/reconcile/internal/runtime/cache"
@@ -124,24 +122,21 @@ func (c *Controller) finalize(ctx context.Context, object *v1alpha1.RemoteCluste
 // leftBehind says how to finish the cleanup of a cluster that did not answer in time.
 func (c *Controller) leftBehind(l *pool.Link) problem.Problem {
 	return problem.Newf(problem.LeftBehind,
-		"gave up on cleaning the cluster; link it again, or run there: %s", c.cleanupCommand(l, "--all-namespaces"))
+		"gave up on cleaning the cluster; link it again, or run there: %s", c.cleanupCommand(l, metav1.NamespaceAll))
 }
 
 // warnOfAbandoned says how to finish the cleanup of the namespaces in used that the link has given up.
 func (c *Controller) warnOfAbandoned(object *v1alpha1.RemoteCluster, l *pool.Link, used []string) {
 	if abandoned := l.Abandoned(used); len(abandoned) > 0 {
 		c.Reporter.Warn(object, problem.Newf(problem.LeftBehind,
-			"copies may be left in namespaces that were taken out of the link (%s); for each that exists, run in the linked cluster: %s",
-			problem.Abridge(abandoned, namesShown), c.cleanupCommand(l, "--namespace NAME")))
+			"copies and stale endpoints may be left in namespaces that were taken out of the link (%s); "+
+				"for each, run a command like this in the linked cluster: %s",
+			problem.Abridge(abandoned, namesShown), c.cleanupCommand(l, abandoned[0])))
 	}
 }
 
-func (c *Controller) cleanupCommand(l *pool.Link, scope string) string {
-	selector := api.LabelOwnerClusterID + "=" + c.Home.Installation.ID
-	if l.Spec.DeletionPolicy == v1alpha1.DeletionPolicyKeep {
-		selector = fmt.Sprintf("'%s,%s!=%s'", selector, api.LabelRole, owner.Copy)
-	}
-	return fmt.Sprintf("kubectl delete services,endpointslices %s --selector %s", scope, selector)
+func (c *Controller) cleanupCommand(l *pool.Link, namespace string) string {
+	return c.Home.Installation.CleanupCommand(namespace, l.Spec.DeletionPolicy == v1alpha1.DeletionPolicyKeep)
 }
 
 // hasImports reports whether home, or another connected cluster, still has mirrors, stand-ins or

@@ -109,6 +109,14 @@ func (s *supervisor) isCleaningUp(ctx context.Context, current *connection, want
 	return false
 }
 
+// addNamespacesOf watches a target's new namespaces too, so that they need not wait for the cleanup of others.
+func (c *connection) addNamespacesOf(wanted *target) {
+	scope := c.cluster.Scope()
+	if added := without(wanted.namespaces, scope); len(added) > 0 && len(scope) > 0 && c.target.sameAccess(wanted) {
+		c.cluster.Rescope(append(scope, added...))
+	}
+}
+
 // uncleaned returns the namespaces that the target does not name, and in which we have, or may have, Services or slices.
 func (c *connection) uncleaned(link *Link, wanted *target) []string {
 	if len(wanted.namespaces) == 0 || slices.Equal(wanted.namespaces, c.cluster.Scope()) {

@@ -45,6 +45,19 @@ func TestADroppedNamespaceIsAwaitedUntilItIsListed(t *testing.T) {
 	})
 }
 
+func TestAnAddedNamespaceDoesNotWaitForACleanup(t *testing.T) {
+	naming(t, func(t *testing.T, p *Pool, server *apiServer, name func(...string) *Link) {
+		stalled := make(chan struct{})
+		defer close(stalled)
+		server.locked(func() { server.stalled = stalled })
+		recallBlog(p)
+		server.locked(func() { server.stalled = nil }) // Only blog's list goes on waiting.
+		if link := name("news", "shop"); !link.Sees("news") || !link.HasUnseenLeftovers() {
+			t.Errorf("news is seen: %v, and blog is awaited: %v", link.Sees("news"), link.HasUnseenLeftovers())
+		}
+	})
+}
+
 func TestADroppedNamespaceThatIsNeverListedIsGivenUp(t *testing.T) {
 	naming(t, func(t *testing.T, p *Pool, server *apiServer, _ func(...string) *Link) {
 		advance(2 * topology.MaxCleanup) // The wait begins when blog is watched again, however old the edit is.

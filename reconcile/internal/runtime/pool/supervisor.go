@@ -75,6 +75,7 @@ func (s *supervisor) run(ctx context.Context) {
 			current = nil
 		case wanted == nil:
 		case current != nil && s.isCleaningUp(ctx, current, wanted):
+			current.addNamespacesOf(wanted)
 		case fits && current.serves(wanted):
 			// The target is back to that of the working connection, so forget any failure to connect to another.
 			s.whileUsing(current, func(link *Link) { link.failed, link.CredentialsExpire = problem.Problem{}, wanted.expiry() })
