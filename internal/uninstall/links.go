@@ -80,7 +80,8 @@ func (u *Uninstaller) giveUp(link string, cause error) {
 
 func (u *Uninstaller) describeForbidden(link string, namespaces []string) string {
 	return fmt.Sprintf("it has lost its role in namespaces that it used to name (%s), and cannot see what is left there; "+
-		"run kubectl pilotfish uninstall --remote-context %s=CONTEXT, or for each a command like this in its cluster: %s",
+		"repeat kubectl pilotfish uninstall with the same flags and --remote-context %s=CONTEXT, "+
+		"or for each run a command like this in its cluster: %s",
 		problem.Abridge(namespaces, namesShown), link, u.cleanupCommand(namespaces[0]))
 }
 

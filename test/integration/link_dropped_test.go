@@ -108,7 +108,7 @@ func TestLinkSaysWhatHoldsUpANarrowing(t *testing.T) {
 	copied.ResourceVersion, copied.UID, copied.Spec.ClusterIP, copied.Spec.ClusterIPs = "", "", "", nil
 	must(t, east.Create(t.Context(), copied))
 	_, command, _ := strings.Cut(failsWith("repeat link:").Stderr, "repeat link:")
-	kubectl(t, east, strings.Fields(command)[1:]...)
+	kubectl(t, home, append(strings.Fields(command)[1:], "--kubeconfig", admin.kubeconfig)...) // Its current context is home's.
 	admin.run(t, narrow...)
 	assertAbsent(t, east, outside.Namespace, "web")
 	get[corev1.Service](t, east, inside.Namespace, "web")

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -180,12 +181,14 @@ func issueUnlike(replaced *metav1.Time, issue func() (remote.Token, error)) (rem
 // change the link's generation, so it also waits for the expiry in the status to change.
 func (l *linker) awaitReady(ctx context.Context) error {
 	const unreported = "Pilotfish has not reported on it yet"
-	hint := "check that Pilotfish runs, with `kubectl pilotfish check" + l.home.kubectlFlags + "`"
+	checkController := "check that Pilotfish runs, with `kubectl pilotfish check" + l.home.kubectlFlags + "`"
+	hint := checkController
 	err := l.env.Wait(ctx, l.title, l.timeout, func(ctx context.Context) (string, error) {
 		link, err := l.reread(ctx)
 		if err != nil {
 			return "", err
 		}
+		hint = checkController
 		ready := meta.FindStatusCondition(link.Status.Conditions, api.ConditionReady)
 		dropped := topology.DroppedNamespaces(link)
 		switch {
@@ -265,11 +268,13 @@ func (l *linker) revokeStale(ctx context.Context) error {
 		}
 		return "", err
 	})
-	if err != nil && namespace != "" {
+	switch {
+	case errors.Is(err, cli.ErrGaveUp) && namespace != "":
 		return fmt.Errorf("%w\nPilotfish may have lost its role there, or given up. No role has been removed yet. "+
-			"To delete all that it made in that namespace, even copies that are marked Keep, run this in %s and then repeat link:\n  %s",
-			err, l.remote.name, owner.Installation{ID: l.id.homeID}.CleanupCommand(namespace, false))
-	} else if err != nil {
+			"The command below deletes all that it made in that namespace, even copies that are marked Keep or that a deployment tool "+
+			"has claimed. To keep a Service, first remove its label %s. Run this, and then repeat link:\n  %s%s",
+			err, api.LabelOwnerClusterID, owner.Installation{ID: l.id.homeID}.CleanupCommand(namespace, false), l.remote.kubectlFlags)
+	case err != nil:
 		return fmt.Errorf("%w\nNo role has been removed yet; run the command again", err)
 	}
 	return l.remote.remove(ctx, stale...)
